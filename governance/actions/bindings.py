@@ -1,0 +1,51 @@
+from typing import Any
+
+from governance.actions.entry import Entry, Receipt, action
+from governance.models import Binding, Execution
+from governance.rules.errors import Code, Refusal
+from governance.rules.events import EventType
+from governance.rules.states import Role
+
+
+def seat(entry: Entry, binding: Binding, *, by: Binding) -> None:
+    event = entry.log(EventType.ROLE_BOUND, by, binding, role_type=binding.role_type, role_name=binding.role_name)
+    Binding.objects.bind(binding, event)
+
+
+@action(Role.OWNER)
+def bind(entry: Entry, *, role_type: Role, role_name: str | None = None, **settings: Any) -> Receipt:
+    if role_type is Role.OWNER:
+        raise Refusal(Code.INVALID_INPUT, "role_type: a kingdom has one Owner, who is seated already.")
+    number = len(entry.seats(role_type)) + 1
+    role_name = role_name or (f"{role_type.title()} {number}" if number > 1 else role_type.title())
+    binding = Binding(role_type=role_type, role_name=role_name, **settings)
+    if binding.command and not binding.runtime_type:
+        binding.runtime_type = "command"
+    seat(entry, binding, by=entry.acting(Role.OWNER))
+    return Receipt(f"{binding} is seated as {role_type}.", binding=binding)
+
+
+@action(Role.OWNER)
+def update(entry: Entry, *, binding_id: str, **changes: Any) -> Receipt:
+    binding = Binding.objects.require(binding_id)
+    if changes.get("command") and not changes.get("runtime_type", binding.runtime_type):
+        changes["runtime_type"] = "command"
+    if changes := binding.differences(changes):
+        # Names only: a command may hold a secret.
+        entry.log(EventType.ROLE_UPDATED, entry.acting(Role.OWNER), binding, changed=sorted(changes))
+        Binding.objects.amend(binding, **changes)
+    return Receipt(f"{binding} is updated.", binding=binding)
+
+
+@action(Role.OWNER)
+def retire(entry: Entry, *, binding_id: str) -> Receipt:
+    binding = Binding.objects.require(binding_id)
+    if binding.role_type == Role.OWNER:
+        raise Refusal(Code.BINDING_IN_USE, "The Owner's seat cannot be retired.")
+    if Execution.objects.live().filter(worker=binding).exists():
+        raise Refusal(Code.BINDING_IN_USE, f"{binding} has a live execution. Abort it or let it end first.")
+    if territory := binding.territories.first():
+        raise Refusal(Code.BINDING_IN_USE, f"{binding} supervises {territory}. Give it another Supervisor first.")
+    entry.log(EventType.ROLE_RETIRED, entry.acting(Role.OWNER), binding, role_type=binding.role_type)
+    Binding.objects.amend(binding, retired_at=entry.now)
+    return Receipt(f"{binding} is retired.", binding=binding)

@@ -1,0 +1,134 @@
+"""What a runner records about the executions that it holds. A report on one that has ended changes nothing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from governance.actions.entry import Entry, entering
+from governance.models import Claim, Execution, Task
+from governance.rules.callers import HOST
+from governance.rules.claims import Claimed, Ending, Failed, Interrupted
+from governance.rules.events import RECLAIMED, EventType
+from governance.rules.states import ExecutionState, TaskStatus
+from governance.rules.text import timestamp
+
+
+@dataclass(frozen=True)
+class Report:
+    ending: Ending
+    session_id: str | None = None
+    commit: str | None = None
+
+
+LOST = Interrupted(RECLAIMED, "Kingdom stopped while this attempt ran. Its files are kept.")
+
+
+def take(execution_id: str, runner: str) -> Execution | None:
+    """Lease a queued execution. Of several runners that ask, one gets it."""
+    with entering(HOST) as entry:
+        if not Execution.objects.ready().filter(pk=execution_id).exists():
+            return None
+        execution = Execution.objects.require(execution_id)
+        event = entry.log(EventType.SESSION_RUNNING, execution.worker, execution, task_id=execution.task_id)
+        Execution.objects.advance(execution, ExecutionState.RUNNING, event, runner=runner, heartbeat_at=entry.now)
+        return execution
+
+
+def branched(task_id: str, branch: str, base_commit: str) -> None:
+    with entering(HOST) as entry:
+        task = Task.objects.require(task_id)
+        event = entry.log(EventType.BRANCH_CREATED, None, task, branch=branch, base_commit=base_commit)
+        Task.objects.amend(task, event, branch=branch, base_commit=base_commit)
+
+
+def beat(runner: str, execution_ids: Collection[str]) -> None:
+    with entering(HOST) as entry:
+        Execution.objects.beat(runner, execution_ids, entry.now)
+
+
+def _held(execution_id: str, runner: str) -> Execution | None:
+    execution = Execution.objects.require(execution_id)
+    return execution if execution.is_live and execution.runner == runner else None
+
+
+def stopped(execution_id: str, runner: str) -> None:
+    """The processes have really stopped, so a pending pause becomes PAUSED."""
+    with entering(HOST) as entry:
+        if (execution := _held(execution_id, runner)) and execution.pause_pending:
+            facts = {"task_id": execution.task_id, "effective": True, "reason": None}
+            event = entry.log(EventType.SESSION_PAUSED, execution.worker, execution, **facts)
+            Execution.objects.advance(execution, ExecutionState.PAUSED, event)
+
+
+def finish(execution_id: str, runner: str, report: Report) -> None:
+    with entering(HOST) as entry:
+        if not (execution := _held(execution_id, runner)):
+            return
+        match report.ending:
+            case Claimed() as said:
+                _submit(entry, execution, said, report)
+            case Failed(detail):
+                _fail(entry, execution, detail, report)
+            case Interrupted() as cause:
+                _interrupt(entry, execution, cause, report)
+
+
+def reclaim(execution_id: str, runner: str) -> None:
+    """End an execution whose runner is gone. It is never sent again unasked."""
+    finish(execution_id, runner, Report(LOST))
+
+
+def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report) -> None:
+    task, worker = execution.task, execution.worker
+    if execution.state == ExecutionState.PAUSED:  # the worker had ended just before the pause reached it
+        event = entry.log(EventType.SESSION_RESUMED, worker, execution, task_id=task.pk, reason="it had finished")
+        Execution.objects.advance(execution, ExecutionState.RUNNING, event)
+    entry.log(
+        EventType.WORKER_RESULT_SUBMITTED,
+        worker,
+        task,
+        attempt_no=execution.attempt_no,
+        execution_id=execution.pk,
+        claimed_outcome=said.outcome,
+        session_id=report.session_id,
+        executor=execution.executor,
+    )
+    facts = {"task_id": task.pk, "attempt_no": execution.attempt_no, "reason": "completed"}
+    event = entry.log(EventType.SESSION_STOPPED, worker, execution, **facts)
+    Execution.objects.advance(execution, ExecutionState.COMPLETED, event, session_id=report.session_id)
+    claim = Claim.objects.submit(execution, said, event, report.commit)
+    Task.objects.advance(task, TaskStatus.REVIEW, event, latest_claim=claim)
+
+
+def _fail(entry: Entry, execution: Execution, detail: str, report: Report) -> None:
+    task, supervisor = execution.task, execution.supervisor
+    entry.log(
+        EventType.WORKER_EXECUTION_FAILED,
+        supervisor,
+        task,
+        attempt_no=execution.attempt_no,
+        execution_id=execution.pk,
+        worker_binding_id=execution.worker_id,
+        session_id=report.session_id,
+        executor=execution.executor,
+        reason=detail,
+    )
+    facts = {"task_id": task.pk, "attempt_no": execution.attempt_no, "reason": detail}
+    event = entry.log(EventType.SESSION_FAILED, supervisor, execution, **facts)
+    Execution.objects.advance(execution, ExecutionState.FAILED, event, detail=detail, session_id=report.session_id)
+    Task.objects.advance(task, TaskStatus.FAILED, event)
+
+
+def _interrupt(entry: Entry, execution: Execution, cause: Interrupted, report: Report) -> None:
+    event = entry.log(
+        EventType.SESSION_STOPPED,
+        execution.worker,
+        execution,
+        task_id=execution.task_id,
+        attempt_no=execution.attempt_no,
+        reason=cause.reason,
+        previous_state=execution.state,
+        last_heartbeat_at=timestamp(execution.heartbeat_at),
+    )
+    Execution.objects.advance(
+        execution, ExecutionState.ABORTED, event, detail=cause.detail, session_id=report.session_id
+    )

@@ -1,0 +1,102 @@
+"""The ledger in Django's admin: to search and read, never to write."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.models import Group, User
+from django.http import HttpRequest
+
+from governance.models import Binding, Claim, Event, Execution, Kingdom, Review, Task, Territory, Token
+
+admin.site.site_header = admin.site.site_title = "Kingdom"
+admin.site.index_title = "The ledger, read-only"
+admin.site.unregister([Group, User])
+
+
+class ReadOnly(admin.ModelAdmin):  # type: ignore[type-arg]
+    actions = None
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+@admin.register(Kingdom)
+class KingdomAdmin(ReadOnly):
+    list_display = ["name", "owner_name", "created_at"]
+
+
+@admin.register(Territory)
+class TerritoryAdmin(ReadOnly):
+    list_display = ["name", "status", "workspace_path", "branch"]
+    list_filter = ["status"]
+    search_fields = ["=id", "name", "summary", "workspace_path"]
+    ordering = ["created_seq"]
+
+
+@admin.register(Binding)
+class BindingAdmin(ReadOnly):
+    list_display = ["role_name", "role_type", "runtime_type", "model", "retired_at"]
+    list_filter = ["role_type", "runtime_type"]
+    search_fields = ["=id", "role_name"]
+    exclude = ["command"]  # it may hold a secret
+    ordering = ["created_seq"]
+
+
+@admin.register(Task)
+class TaskAdmin(ReadOnly):
+    list_display = ["title", "status", "territory", "worker", "updated_at"]
+    list_filter = ["status", "territory", "worker"]
+    list_select_related = ["territory", "worker"]
+    search_fields = ["=id", "title", "description", "acceptance_criteria"]
+    ordering = ["-created_seq"]
+
+
+@admin.register(Execution)
+class ExecutionAdmin(ReadOnly):
+    list_display = ["task", "attempt_no", "state", "worker", "started_at", "ended_at"]
+    list_filter = ["state", "worker"]
+    list_select_related = ["task", "worker"]
+    search_fields = ["=id", "=task__id", "task__title", "detail"]
+    ordering = ["-created_seq"]
+
+
+@admin.register(Claim)
+class ClaimAdmin(ReadOnly):
+    list_display = ["task", "attempt_no", "outcome", "worker", "created_at"]
+    list_filter = ["outcome", "worker"]
+    list_select_related = ["task", "worker"]
+    search_fields = ["=id", "=task__id", "task__title", "summary"]
+    ordering = ["-created_at"]
+
+
+@admin.register(Review)
+class ReviewAdmin(ReadOnly):
+    list_display = ["claim__task", "claim__attempt_no", "decision", "reviewer", "created_at"]
+    list_filter = ["decision", "reviewer"]
+    list_select_related = ["claim__task", "reviewer"]
+    search_fields = ["=claim__task__id", "claim__task__title", "reason"]
+    ordering = ["-event"]
+
+
+@admin.register(Event)
+class EventAdmin(ReadOnly):
+    list_display = ["seq", "type", "actor_role", "caller", "target_type", "target_id", "created_at"]
+    list_filter = ["type", "actor_role", "target_type"]
+    search_fields = ["=target_id", "type", "caller"]
+    ordering = ["-seq"]
+
+
+@admin.register(Token)
+class TokenAdmin(ReadOnly):
+    list_display = ["name", "roles", "created_at", "revoked_at"]
+    search_fields = ["=id", "name"]
+    exclude = ["digest"]
+    ordering = ["created_at"]

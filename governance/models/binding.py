@@ -1,0 +1,58 @@
+from typing import Any, ClassVar
+
+from django.db import models
+
+from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
+from governance.models.event import Event
+from governance.rules.agents import Agent
+from governance.rules.errors import Code, Refusal
+from governance.rules.states import Role
+
+
+class BindingManager(LedgerManager["Binding"]):
+    def seated(self) -> list["Binding"]:
+        """The seats that are not retired, oldest first."""
+        return list(self.filter(retired_at=None).order_by("created_seq"))
+
+    def require(self, seat_id: str) -> "Binding":
+        if seat := self.filter(pk=seat_id, retired_at=None).first():
+            return seat
+        raise Refusal(Code.BINDING_NOT_FOUND, f"There is no seat {seat_id}, or it is retired.")
+
+    def bind(self, seat: "Binding", event: Event) -> None:
+        seat.created_at, seat.created_seq = event.created_at, event.seq
+        self._add(seat)
+
+    def amend(self, seat: "Binding", **changes: Any) -> None:
+        self._change(seat, changes)
+
+
+class Binding(LedgerRow):
+    """A seat. It outlives any session or model, and is retired, never deleted."""
+
+    id = models.TextField(primary_key=True, default=new_id)
+    role_type = models.TextField(choices=choices(Role))
+    role_name = models.TextField()
+    session_id = models.TextField(null=True)
+    runtime_type = models.TextField(null=True)
+    command = models.JSONField(default=list)
+    model = models.TextField(null=True)
+    env = models.JSONField(default=list)
+    created_seq = models.IntegerField()
+    created_at = models.DateTimeField()
+    retired_at = models.DateTimeField(null=True)
+
+    objects: ClassVar[BindingManager] = BindingManager()
+
+    class Meta:
+        constraints = [
+            one_of("role_type", Role, "binding_role_is_known"),
+            models.UniqueConstraint(fields=["role_type"], condition=models.Q(role_type="OWNER"), name="one_owner"),
+        ]
+
+    def __str__(self) -> str:
+        return self.role_name
+
+    @property
+    def agent(self) -> Agent:
+        return Agent(self.role_name, self.runtime_type, tuple(self.command), self.model, tuple(self.env))

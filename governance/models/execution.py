@@ -1,0 +1,113 @@
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, ClassVar
+
+from django.db import models
+
+from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
+from governance.models.binding import Binding
+from governance.models.event import Event
+from governance.models.task import Task
+from governance.rules.errors import Code, LedgerViolation, Refusal
+from governance.rules.states import EXECUTION_MOVES, LIVE, ExecutionState
+
+IS_LIVE = models.Q(ended_at=None)
+
+
+class ExecutionManager(LedgerManager["Execution"]):
+    def live(self) -> models.QuerySet["Execution"]:
+        return self.filter(IS_LIVE).order_by("created_seq")
+
+    def held(self) -> models.QuerySet["Execution"]:
+        """The live executions that a runner has taken."""
+        return self.live().exclude(runner=None)
+
+    def ready(self) -> models.QuerySet["Execution"]:
+        """The queued executions that could launch now."""
+        busy = self.held().exclude(folder=None).values("folder")
+        return self.live().filter(state=ExecutionState.STARTING).exclude(folder__in=busy)
+
+    def require(self, execution_id: str) -> "Execution":
+        execution = self.filter(pk=execution_id).first()
+        if execution is None:
+            raise Refusal(Code.EXECUTION_NOT_FOUND, f"There is no execution {execution_id}.")
+        task = Task.objects.require(execution.task_id)
+        if task.latest_execution_id == execution.pk:
+            task.latest_execution = execution
+        execution.task = task
+        return execution
+
+    def open(self, execution: "Execution", event: Event) -> None:
+        execution.state = ExecutionState.STARTING
+        execution.started_at, execution.created_seq = event.created_at, event.seq
+        self._add(execution)
+
+    def advance(self, execution: "Execution", target: ExecutionState, event: Event, **changes: Any) -> None:
+        allowed = target in EXECUTION_MOVES[ExecutionState(execution.state)]
+        if not allowed or (target is ExecutionState.STARTING and execution.runner):
+            raise Refusal(Code.ILLEGAL_EXECUTION_STATE, f"An execution cannot go from {execution.state} to {target}.")
+        if target not in LIVE:
+            changes |= {"ended_at": event.created_at, "pause_requested_at": None}
+        self._write(execution, event, {**changes, "state": target})
+
+    def amend(self, execution: "Execution", event: Event, **changes: Any) -> None:
+        if "state" in changes:
+            raise LedgerViolation("An execution's state changes only by advance().")
+        self._write(execution, event, changes)
+
+    def beat(self, runner: str, execution_ids: Collection[str], now: datetime) -> None:
+        """Renew a runner's leases. It is the one write that appends no event."""
+        models.QuerySet(self.model).filter(IS_LIVE, pk__in=execution_ids, runner=runner).update(heartbeat_at=now)
+
+    def _write(self, execution: "Execution", event: Event, changes: dict[str, Any]) -> None:
+        if not execution.is_live or not self._change(execution, changes, state=execution.state):
+            raise Refusal(Code.ILLEGAL_EXECUTION_STATE, "The execution has ended or changed since it was read.")
+        if execution.task.changed_seq < event.seq:
+            Task.objects.amend(execution.task, event)
+
+
+class Execution(LedgerRow):
+    """A runtime fact: one attempt at a task."""
+
+    id = models.TextField(primary_key=True, default=new_id)
+    task = models.ForeignKey(Task, models.PROTECT, related_name="executions", db_index=False)
+    attempt_no = models.IntegerField()
+    worker = models.ForeignKey(Binding, models.PROTECT, related_name="executions", db_index=False)
+    supervisor = models.ForeignKey(Binding, models.PROTECT, related_name="+", db_index=False)
+    executor = models.TextField()
+    state = models.TextField(choices=choices(ExecutionState))
+    detail = models.TextField(null=True)
+    session_id = models.TextField(null=True)
+    runner = models.TextField(null=True, help_text="The runner that holds the lease. Empty while queued.")
+    folder = models.TextField(null=True, help_text="A plain folder, which no other execution may use meanwhile.")
+    created_seq = models.IntegerField()
+    started_at = models.DateTimeField()
+    heartbeat_at = models.DateTimeField(null=True)
+    pause_requested_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    objects: ClassVar[ExecutionManager] = ExecutionManager()
+
+    class Meta:
+        indexes = [models.Index(fields=["created_seq"], condition=IS_LIVE, name="live_executions")]
+        constraints = [
+            one_of("state", ExecutionState, "execution_state_is_known"),
+            models.UniqueConstraint(fields=["task", "attempt_no"], name="one_execution_per_attempt"),
+            models.UniqueConstraint(fields=["task"], condition=IS_LIVE, name="one_live_execution_per_task"),
+            models.CheckConstraint(
+                condition=(IS_LIVE & models.Q(state__in=[state.value for state in LIVE]))
+                | (~IS_LIVE & ~models.Q(state__in=[state.value for state in LIVE])),
+                name="execution_ends_with_its_state",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Attempt {self.attempt_no} ({self.state})"
+
+    @property
+    def is_live(self) -> bool:
+        return ExecutionState(self.state) in LIVE
+
+    @property
+    def pause_pending(self) -> bool:
+        return self.pause_requested_at is not None and self.state != ExecutionState.PAUSED

@@ -1,0 +1,139 @@
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from django.db import models
+
+from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
+from governance.models.binding import Binding
+from governance.models.event import Event
+from governance.models.territory import Territory
+from governance.rules.errors import Code, LedgerViolation, Refusal
+from governance.rules.offers import AT_REST, Offers, offers
+from governance.rules.states import TASK_MOVES, VERDICTS, Decision, TaskStatus
+from governance.workspace.workspaces import Ground
+
+if TYPE_CHECKING:
+    from governance.models.execution import Execution
+    from governance.models.review import Review
+
+CONTENT = ("title", "description", "acceptance_criteria")
+
+
+class TaskManager(LedgerManager["Task"]):
+    def shown(self) -> models.QuerySet["Task"]:
+        """Tasks with all that a view of them needs, oldest first."""
+        return self.select_related("latest_claim", "latest_execution").order_by("created_seq")
+
+    def matching(self, *, words: str | None = None, **exact: Any) -> models.QuerySet["Task"]:
+        found = self.shown().filter(**{name: value for name, value in exact.items() if value is not None})
+        for word in (words or "").split():
+            found = found.filter(models.Q(title__icontains=word) | models.Q(description__icontains=word))
+        return found
+
+    def tally(self) -> dict[TaskStatus, int]:
+        counts = dict(self.order_by().values_list("status").annotate(models.Count("*")))
+        return {status: counts.get(status, 0) for status in TaskStatus}
+
+    def require(self, task_id: str) -> "Task":
+        if task := self.shown().select_related("territory", "worker").filter(pk=task_id).first():
+            return task
+        raise Refusal(Code.TASK_NOT_FOUND, f"There is no task {task_id}.")
+
+    def plan(self, task: "Task", event: Event) -> None:
+        task.status = TaskStatus.CREATED
+        task.created_at = task.updated_at = event.created_at
+        task.created_seq = task.changed_seq = event.seq
+        self._add(task)
+
+    def amend(self, task: "Task", event: Event, **changes: Any) -> None:
+        if "status" in changes:
+            raise LedgerViolation("A task's status changes only by advance() or judge().")
+        self._write(task, event, changes)
+
+    def advance(self, task: "Task", target: TaskStatus, event: Event, **changes: Any) -> None:
+        if task.status == TaskStatus.REVIEW:
+            raise LedgerViolation("Only a Supervisor's verdict takes a task out of REVIEW.")
+        self._move(task, target, event, changes)
+
+    def judge(self, task: "Task", review: "Review") -> None:
+        """The only door to DONE."""
+        if task.status != TaskStatus.REVIEW or review.claim_id != task.latest_claim_id:
+            raise LedgerViolation("A verdict moves a task only if it judges the claim under review.")
+        self._move(task, VERDICTS[Decision(review.decision)], review.event, {})
+
+    def _move(self, task: "Task", target: TaskStatus, event: Event, changes: dict[str, Any]) -> None:
+        if target not in TASK_MOVES[TaskStatus(task.status)]:
+            raise Refusal(Code.ILLEGAL_TASK_STATE, f"A task cannot go from {task.status} to {target}.")
+        self._write(task, event, {**changes, "status": target})
+
+    def _write(self, task: "Task", event: Event, changes: dict[str, Any]) -> None:
+        stamp = {"updated_at": event.created_at, "changed_seq": event.seq}
+        if not self._change(task, changes | stamp, changed_seq=task.changed_seq):
+            raise Refusal(Code.ILLEGAL_TASK_STATE, "The task has changed since it was read.")
+
+
+class Task(LedgerRow):
+    """A governance fact: how far the organisation has ruled on a piece of work."""
+
+    id = models.TextField(primary_key=True, default=new_id)
+    territory = models.ForeignKey(Territory, models.PROTECT, related_name="tasks", db_index=False)
+    title = models.TextField()
+    description = models.TextField(null=True)
+    acceptance_criteria = models.TextField(null=True)
+    status = models.TextField(choices=choices(TaskStatus))
+    worker = models.ForeignKey(Binding, models.PROTECT, null=True, related_name="tasks", db_index=False)
+    latest_claim = models.ForeignKey("Claim", models.PROTECT, null=True, related_name="+")
+    latest_execution = models.ForeignKey("Execution", models.PROTECT, null=True, related_name="+")
+    branch = models.TextField(null=True)
+    base_commit = models.TextField(null=True, help_text="Where its branch left the territory's.")
+    rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns")
+    rerun_reason = models.TextField(null=True)
+    start_point = models.TextField(null=True, help_text="The branch to begin from, if not the territory's.")
+    created_seq = models.IntegerField(db_index=True)
+    changed_seq = models.IntegerField(db_index=True, help_text="The last event that changed it or its execution.")
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+
+    objects: ClassVar[TaskManager] = TaskManager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status", "created_seq"], name="task_by_status"),
+            models.Index(fields=["territory", "created_seq"], name="task_by_territory"),
+            models.Index(fields=["territory", "status", "created_seq"], name="task_by_territory_status"),
+            models.Index(fields=["worker", "status", "created_seq"], name="task_by_worker_status"),
+        ]
+        constraints = [
+            one_of("status", TaskStatus, "task_status_is_known"),
+            models.CheckConstraint(
+                condition=models.Q(status="CREATED") | models.Q(worker__isnull=False), name="assigned_task_has_worker"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def copy(self, **links: Any) -> "Task":
+        """A new task that asks for the same work."""
+        return Task(territory=self.territory, **{name: getattr(self, name) for name in CONTENT}, **links)
+
+    @property
+    def ground(self) -> Ground:
+        path, trunk = self.territory.workspace_path, self.territory.branch
+        return Ground(self.pk, self.title, path, trunk, self.branch, self.start_point, self.base_commit)
+
+    @property
+    def live_execution(self) -> "Execution | None":
+        return self.latest_execution if self.latest_execution and self.latest_execution.is_live else None
+
+    @property
+    def offers(self) -> Offers:
+        live = self.live_execution
+        return offers(TaskStatus(self.status), live=live is not None, pausing=bool(live and live.pause_requested_at))
+
+    def require_offer(self, action: str, verb: str) -> None:
+        if self.offers.include(action):
+            return
+        if AT_REST[TaskStatus(self.status)].include(action):
+            raise Refusal(Code.ILLEGAL_EXECUTION_STATE, f"A task cannot be {verb} while it has a live execution.")
+        fit = " or ".join(status for status, offered in AT_REST.items() if offered.include(action))
+        raise Refusal(Code.ILLEGAL_TASK_STATE, f"The task is {self.status}. It must be {fit} to be {verb}.")

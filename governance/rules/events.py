@@ -1,0 +1,44 @@
+from enum import auto
+
+from governance.rules.errors import Word
+from governance.rules.states import Decision
+
+
+class EventType(Word):
+    KINGDOM_CREATED = auto()
+    TERRITORY_CREATED = auto()
+    TERRITORY_UPDATED = auto()
+    TERRITORY_ARCHIVED = auto()
+    TERRITORY_RESTORED = auto()
+    ROLE_BOUND = auto()
+    ROLE_UPDATED = auto()
+    ROLE_RETIRED = auto()
+    TOKEN_CREATED = auto()
+    TOKEN_REVOKED = auto()
+    TASK_PLANNED = auto()
+    TASK_ASSIGNED = auto()
+    TASK_REASSIGNED = auto()
+    TASK_ACCEPTED = auto()
+    TASK_REWORK_REQUESTED = auto()
+    TASK_FAILED = auto()
+    TASK_ABANDONED = auto()
+    TASK_RERUN = auto()
+    BRANCH_CREATED = auto()
+    WORKER_EXECUTION_STARTED = auto()
+    WORKER_EXECUTION_FAILED = auto()
+    WORKER_RESULT_SUBMITTED = auto()
+    SESSION_STARTED = auto()
+    SESSION_RUNNING = auto()
+    SESSION_PAUSED = auto()
+    SESSION_RESUMED = auto()
+    SESSION_STOPPED = auto()
+    SESSION_FAILED = auto()
+
+
+VERDICT_EVENTS = {
+    Decision.ACCEPT: EventType.TASK_ACCEPTED,
+    Decision.REWORK: EventType.TASK_REWORK_REQUESTED,
+    Decision.FAIL: EventType.TASK_FAILED,
+}
+
+RECLAIMED = "reclaimed-on-load"

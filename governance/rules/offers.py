@@ -1,0 +1,29 @@
+"""What can be done to a task now. Commands are refused by it, and every button is drawn from it."""
+
+from typing import NamedTuple
+
+from governance.rules.states import TaskStatus
+
+
+class Offers(NamedTuple):
+    allowed: tuple[str, ...] = ()  # the eight words that dsh-kingdom's clients know
+    more: tuple[str, ...] = ()
+
+    def include(self, action: str) -> bool:
+        return action in self.allowed or action in self.more
+
+
+AT_REST = {
+    TaskStatus.CREATED: Offers(("assign",)),
+    TaskStatus.ASSIGNED: Offers(("start",), ("task.reassign",)),
+    TaskStatus.RUNNING: Offers(("start",), ("task.reassign", "task.abandon")),
+    TaskStatus.REVIEW: Offers(("review:accept", "review:rework", "review:fail")),
+    TaskStatus.DONE: Offers(more=("task.rerun",)),
+    TaskStatus.FAILED: Offers(more=("task.rerun",)),
+}
+
+
+def offers(status: TaskStatus, *, live: bool, pausing: bool) -> Offers:
+    if live:
+        return Offers(("execution:resume" if pausing else "execution:pause", "execution:abort"))
+    return AT_REST[status]

@@ -1,0 +1,73 @@
+"""The two state machines. Managers, triggers and buttons are all derived from these tables."""
+
+from enum import auto
+
+from governance.rules.errors import Word
+
+
+class Role(Word):
+    OWNER = auto()
+    CHANCELLOR = auto()
+    SUPERVISOR = auto()
+    WORKER = auto()
+
+
+class TerritoryStatus(Word):
+    ACTIVE = auto()
+    ARCHIVED = auto()
+
+
+class TaskStatus(Word):
+    CREATED = auto()
+    ASSIGNED = auto()
+    RUNNING = auto()
+    REVIEW = auto()
+    DONE = auto()
+    FAILED = auto()
+
+
+class ExecutionState(Word):
+    STARTING = auto()
+    RUNNING = auto()
+    PAUSED = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+    ABORTED = auto()
+
+
+class Outcome(Word):
+    COMPLETED = auto()
+    FAILED = auto()
+    BLOCKED = auto()
+
+
+class Decision(Word):
+    ACCEPT = auto()
+    REWORK = auto()
+    FAIL = auto()
+
+
+VERDICTS = {Decision.ACCEPT: TaskStatus.DONE, Decision.REWORK: TaskStatus.RUNNING, Decision.FAIL: TaskStatus.FAILED}
+
+TASK_MOVES: dict[TaskStatus, tuple[TaskStatus, ...]] = {
+    TaskStatus.CREATED: (TaskStatus.ASSIGNED,),
+    TaskStatus.ASSIGNED: (TaskStatus.RUNNING,),
+    TaskStatus.RUNNING: (TaskStatus.REVIEW, TaskStatus.FAILED),
+    TaskStatus.REVIEW: tuple(VERDICTS.values()),
+    TaskStatus.DONE: (),
+    TaskStatus.FAILED: (),
+}
+
+_CUT_SHORT = (ExecutionState.FAILED, ExecutionState.ABORTED)
+
+EXECUTION_MOVES: dict[ExecutionState, tuple[ExecutionState, ...]] = {
+    ExecutionState.STARTING: (ExecutionState.RUNNING, ExecutionState.PAUSED, *_CUT_SHORT),
+    ExecutionState.RUNNING: (ExecutionState.PAUSED, ExecutionState.COMPLETED, *_CUT_SHORT),
+    ExecutionState.PAUSED: (ExecutionState.RUNNING, ExecutionState.STARTING, *_CUT_SHORT),
+    ExecutionState.COMPLETED: (),
+    ExecutionState.FAILED: (),
+    ExecutionState.ABORTED: (),
+}
+
+LIVE = tuple(state for state, moves in EXECUTION_MOVES.items() if moves)
+FINAL = tuple(status for status, moves in TASK_MOVES.items() if not moves)

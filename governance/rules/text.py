@@ -1,0 +1,35 @@
+import re
+from datetime import datetime
+
+NAME_LIMIT = 500
+TEXT_LIMIT = 100_000
+
+# PostgreSQL stores no NUL, and a lone surrogate has no UTF-8 form.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def flaw(text: object, limit: int = TEXT_LIMIT) -> str | None:
+    """Why this cannot be stored as text, if it cannot."""
+    if not isinstance(text, str):
+        return "must be text"
+    if len(text) > limit:
+        return f"must be at most {limit:,} characters"
+    if _UNSTORABLE.search(text):
+        return "must be valid Unicode with no NUL character"
+    return None
+
+
+def excerpt(text: str, limit: int = 2000) -> str:
+    """The end of a program's output, fit to be stored."""
+    text = text.strip()
+    return _UNSTORABLE.sub("\ufffd", text if len(text) <= limit else "…" + text[-limit:])
+
+
+def timestamp(moment: datetime | None) -> str | None:
+    """A time in UTC as the contract spells it: 2027-01-02T03:04:05.678Z."""
+    return f"{moment.isoformat(timespec='milliseconds')[:23]}Z" if moment else None
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows and does not obey."""
+    return re.sub("[\0-\x1f\x7f-\x9f]", " ", text)

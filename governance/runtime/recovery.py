@@ -1,0 +1,40 @@
+"""Finds the executions whose runner is gone."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from governance.actions import reports
+from governance.models import Execution
+from governance.workspace import processes
+from governance.workspace.locks import is_held
+
+LEASE = timedelta(seconds=30)
+
+
+def sign_of_life(runner: str) -> Path:
+    """A file that a runner keeps locked for as long as it lives."""
+    folder = Path(settings.KINGDOM_HOME, "runners")
+    folder.mkdir(0o700, exist_ok=True)
+    return folder / runner
+
+
+def _is_gone(runner: str, heartbeat: datetime | None) -> bool:
+    sign = sign_of_life(runner)
+    if sign.exists():  # it ran on this home, so there is no need to wait, nor to doubt it after the machine slept
+        return not is_held(sign)
+    return heartbeat is None or heartbeat < timezone.now() - LEASE
+
+
+def reclaim_orphans() -> None:
+    # Listed first: a runner that is dead by now can take nothing more, so its sign can go afterwards.
+    dead = [sign for sign in sign_of_life("any").parent.iterdir() if not is_held(sign)]
+    for execution_id, runner, heartbeat in Execution.objects.held().values_list("pk", "runner", "heartbeat_at"):
+        assert runner
+        if _is_gone(runner, heartbeat):
+            processes.sweep(execution_id)
+            reports.reclaim(execution_id, runner)
+    for sign in dead:
+        sign.unlink(missing_ok=True)

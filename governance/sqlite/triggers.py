@@ -1,0 +1,141 @@
+"""The rules that constraints cannot hold, as triggers, so that raw SQL obeys them too.
+
+SQLite drops a table's triggers when a migration rebuilds it, and cannot rebuild a table that another's trigger names.
+So they live outside the migrations: removed before each run of them, and put back after it and at every start.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from django.db import connection, transaction
+
+from governance.rules.events import VERDICT_EVENTS
+from governance.rules.states import EXECUTION_MOVES, TASK_MOVES, VERDICTS
+
+PREFIX = "ledger_"
+# INSERT OR REPLACE deletes the rows it clashes with and fires no delete trigger, so clashes are refused beforehand.
+UNIQUE_KEYS = {
+    "kingdom": ["1"],
+    "binding": ["id = NEW.id", "role_type = 'OWNER' AND NEW.role_type = 'OWNER'"],
+    "territory": ["id = NEW.id", "name = NEW.name"],
+    "task": ["id = NEW.id"],
+    "execution": ["id = NEW.id", "task_id = NEW.task_id AND (attempt_no = NEW.attempt_no OR ended_at IS NULL)"],
+    "claim": ["id = NEW.id", "task_id = NEW.task_id AND attempt_no >= NEW.attempt_no"],
+    "review": ["event_id = NEW.event_id", "claim_id = NEW.claim_id"],
+}
+FIXED_COLUMNS = {
+    "binding": ["id", "role_type"],
+    "territory": ["id"],
+    "task": ["id"],
+    "execution": ["id", "task_id", "attempt_no", "worker_id"],
+}
+
+
+def _listed(pairs: Iterable[tuple[str, str]]) -> str:
+    return "(" + ", ".join(f"'{left}>{right}'" for left, right in pairs) + ")"
+
+
+def _illegal_move(column: str, moves: Mapping[str, Iterable[str]]) -> str:
+    legal = _listed((source, target) for source, targets in moves.items() for target in targets)
+    return f"NEW.{column} != OLD.{column} AND OLD.{column} || '>' || NEW.{column} NOT IN {legal}"
+
+
+def _rules() -> Iterator[tuple[str, str, str, str]]:
+    """Each rule as: table, statement, the condition that breaks it, and what it says."""
+    for table in [*UNIQUE_KEYS, "event"]:
+        yield table, "DELETE", "1", f"a {table} is never deleted"
+    for table in ("claim", "review", "event"):
+        yield table, "UPDATE", "1", f"a {table} never changes"
+    for table, keys in UNIQUE_KEYS.items():
+        keys = [*keys, "rowid = NEW.rowid"]
+        clash = " OR ".join(f"EXISTS (SELECT 1 FROM governance_{table} WHERE {key})" for key in keys)
+        yield table, "INSERT", clash, f"a {table} is never replaced"
+    for table, columns in FIXED_COLUMNS.items():
+        changed = " OR ".join(f"NEW.{column} IS NOT OLD.{column}" for column in [*columns, "rowid"])
+        yield table, "UPDATE", changed, f"a {table} keeps its identity"
+
+    next_seq = "(SELECT coalesce(max(seq), 0) + 1 FROM governance_event)"
+    yield "event", "INSERT", f"NEW.seq != {next_seq}", "the log has no gaps"
+
+    yield "task", "INSERT", "NEW.status != 'CREATED'", "a task begins as CREATED"
+    yield "task", "UPDATE", _illegal_move("status", TASK_MOVES), "illegal task transition"
+    newest_claim = "(SELECT id FROM governance_claim WHERE task_id = OLD.id ORDER BY attempt_no DESC LIMIT 1)"
+    yield (
+        "task",
+        "UPDATE",
+        f"""NEW.latest_claim_id IS NOT OLD.latest_claim_id AND NEW.latest_claim_id IS NOT {newest_claim}""",
+        "a task points at its own latest claim",
+    )
+    yield (
+        "task",
+        "UPDATE",
+        f"""NEW.status = 'REVIEW' AND OLD.status != 'REVIEW' AND ({newest_claim} IS NULL
+            OR EXISTS (SELECT 1 FROM governance_review WHERE claim_id = {newest_claim}))""",
+        "only a new claim puts a task in REVIEW",
+    )
+    yield (
+        "task",
+        "UPDATE",
+        f"""OLD.status = 'REVIEW' AND NEW.status != 'REVIEW' AND NOT EXISTS (
+            SELECT 1 FROM governance_review
+            WHERE claim_id = {newest_claim} AND decision || '>' || NEW.status IN {_listed(VERDICTS.items())})""",
+        "only a verdict on the latest claim takes a task out of REVIEW",
+    )
+
+    task_not_running = "(SELECT status FROM governance_task WHERE id = NEW.task_id) IS NOT 'RUNNING'"
+    yield "execution", "INSERT", f"NEW.state != 'STARTING' OR {task_not_running}", "a running task starts executions"
+    yield "execution", "UPDATE", "OLD.ended_at IS NOT NULL", "a finished execution never changes"
+    yield "execution", "UPDATE", _illegal_move("state", EXECUTION_MOVES), "illegal execution transition"
+
+    yield (
+        "claim",
+        "INSERT",
+        f"""{task_not_running} OR NOT EXISTS (
+            SELECT 1 FROM governance_execution WHERE task_id = NEW.task_id AND attempt_no = NEW.attempt_no
+            AND worker_id = NEW.worker_id AND state = 'COMPLETED')""",
+        "a claim comes from a completed execution of a running task",
+    )
+    yield (
+        "review",
+        "INSERT",
+        f"""NOT EXISTS (
+            SELECT 1 FROM governance_claim claim, governance_task task, governance_binding seat, governance_event event
+            WHERE claim.id = NEW.claim_id AND task.id = claim.task_id AND seat.id = NEW.reviewer_id
+            AND event.seq = NEW.event_id AND task.status = 'REVIEW' AND task.latest_claim_id = claim.id
+            AND seat.role_type = 'SUPERVISOR' AND seat.retired_at IS NULL AND seat.id != claim.worker_id
+            AND event.target_id = task.id AND event.actor_id = seat.id
+            AND NEW.decision || '>' || event.type IN {_listed(VERDICT_EVENTS.items())})""",
+        "a verdict is a logged act of a Supervisor on the claim under review",
+    )
+
+
+def _wanted() -> dict[str, str]:
+    triggers = {}
+    for number, (table, statement, breach, rule) in enumerate(_rules()):
+        name = f"{PREFIX}{table}_{number}"
+        triggers[name] = (
+            f"CREATE TRIGGER {name} BEFORE {statement} ON governance_{table} WHEN {breach} "
+            f"BEGIN SELECT RAISE(ABORT, '{rule}'); END"
+        )
+    return triggers
+
+
+def _present() -> dict[str, str]:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB %s", [f"{PREFIX}*"])
+        return dict(cursor.fetchall())
+
+
+def remove() -> None:
+    with transaction.atomic(), connection.cursor() as cursor:
+        for name in _present():
+            cursor.execute(f"DROP TRIGGER {name}")
+
+
+def install() -> None:
+    wanted = _wanted()
+    if _present() == wanted:
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        remove()
+        for sql in wanted.values():
+            cursor.execute(sql)

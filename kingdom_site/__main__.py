@@ -1,0 +1,3 @@
+from kingdom_site.cli import main
+
+main()

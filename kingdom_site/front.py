@@ -1,0 +1,111 @@
+"""The ASGI front. Django runs behind it as WSGI, which is several times cheaper than Django's own ASGI handler.
+
+When Django marks an answer as "nothing yet", the front keeps the request on the event loop and asks again when the
+ledger moves. So waiting takes no thread, and each answer has been through Django's checks of the caller.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+
+from governance.bells import Bell, Listener
+from stage.holding import AGAIN, HOLD, THEN
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+THREADS = 8
+LOOK_AGAIN_SECONDS = 10  # a ring can be lost
+_HOLD, _THEN, _AGAIN = _ORDERS = [name.lower().encode() for name in (HOLD, THEN, AGAIN)]
+
+
+class Front:
+    def __init__(self) -> None:
+        self._django: Any = WSGIMiddleware(get_wsgi_application(), workers=THREADS)  # type: ignore[arg-type]
+        self._moved = asyncio.Event()
+        self._closing = False
+
+    def listen(self) -> None:
+        listener = Listener(Bell.LEDGER)
+        asyncio.get_running_loop().add_reader(listener.fileno(), self._wake, listener)
+
+    def release(self) -> None:
+        """Answer every held request now, so that the server can stop."""
+        self._closing = True
+        self._moved.set()
+
+    def _wake(self, listener: Listener) -> None:
+        listener.clear()
+        moved, self._moved = self._moved, asyncio.Event()
+        moved.set()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        body = await _read_body(scope, receive)
+        if body is None:
+            return
+        clock = asyncio.get_running_loop().time
+        arrived = clock()
+        while True:
+            moved = self._moved  # taken before asking, so that no change falls between the answer and the wait
+            held = await self._ask(scope, body, send)
+            if not held:
+                return
+            headers = dict(held[0]["headers"])
+            left = arrived + float(headers[_HOLD]) - clock()
+            if left <= 0 or self._closing:
+                held[0]["headers"] = [pair for pair in held[0]["headers"] if pair[0] not in _ORDERS]
+                for message in held:
+                    await send(message)
+                return
+            if not await _wait(moved, receive, min(left, LOOK_AGAIN_SECONDS, float(headers.get(_AGAIN, left)))):
+                return
+            if _THEN in headers:
+                path = headers[_THEN]
+                scope, body = scope | {"method": "GET", "path": path.decode(), "raw_path": path}, b""
+
+    async def _ask(self, scope: Message, body: bytes, send: Send) -> list[Message]:
+        """Pass Django's answer on, unless it asks to be held. Then return it."""
+        held: list[Message] = []
+
+        async def give_body() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async def pass_on(message: Message) -> None:
+            if held or any(name == _HOLD for name, _ in message.get("headers", ())):
+                held.append(message)
+            else:
+                await send(message)
+
+        headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
+        headers.append((b"content-length", b"%d" % len(body)))
+        await self._django(scope | {"headers": headers}, give_body, pass_on)
+        return held
+
+
+async def _read_body(scope: Message, receive: Receive) -> bytes | None:
+    """Read it here, so that a slow client holds no thread. It is cut just past the limit, for Django to refuse."""
+    body = bytearray()
+    while len(body) <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            return None
+        body += message.get("body", b"")
+        if not message.get("more_body"):
+            break
+    return bytes(body)
+
+
+async def _wait(moved: asyncio.Event, receive: Receive, seconds: float) -> bool:
+    """Wait for the ledger to move, and say whether the client is still there."""
+    change, hang_up = asyncio.ensure_future(moved.wait()), asyncio.ensure_future(receive())
+    try:
+        done, _ = await asyncio.wait([change, hang_up], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        return hang_up not in done
+    finally:
+        change.cancel()
+        hang_up.cancel()

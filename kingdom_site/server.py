@@ -1,0 +1,72 @@
+"""The web server, and the consumer that it keeps running beside it."""
+
+import asyncio
+import logging
+import socket
+import subprocess
+import sys
+import threading
+
+import uvicorn
+
+from kingdom_site.front import Front
+
+log = logging.getLogger(__name__)
+
+
+class ConsumerChild:
+    """It ends by itself when its stdin closes, so it cannot outlive the server even if that is killed."""
+
+    def __init__(self) -> None:
+        self._closing = threading.Event()
+        self._turn = threading.Lock()
+        self._process = self._launch()
+        threading.Thread(target=self._supervise, name="consumer watch", daemon=True).start()
+
+    def _launch(self) -> subprocess.Popen[bytes]:
+        # -P: a project in the current folder must not stand in for Kingdom's own modules.
+        return subprocess.Popen([sys.executable, "-P", "-m", "kingdom_site", "runner", "--tied"], stdin=subprocess.PIPE)
+
+    def _supervise(self) -> None:
+        while True:
+            status = self._process.wait()
+            if self._closing.wait(1):
+                return
+            with self._turn:
+                if not self._closing.is_set():
+                    log.warning("The consumer ended with status %s, and is started again", status)
+                    self._process = self._launch()
+
+    def close(self) -> None:
+        with self._turn:
+            self._closing.set()
+        assert self._process.stdin
+        self._process.stdin.close()
+        self._process.wait()
+
+
+class Server(uvicorn.Server):
+    def __init__(self) -> None:
+        self._front = Front()
+        self._consumer = ConsumerChild()
+        config = uvicorn.Config(
+            self._front,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # it would record sign-in links
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        self._front.listen()
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.to_thread(self._consumer.close)  # first, so that waiting callers learn how their runs ended
+        self._front.release()
+        await super().shutdown(sockets)

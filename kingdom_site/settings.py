@@ -1,0 +1,118 @@
+import hashlib
+import os
+from pathlib import Path
+
+import psutil
+
+from governance.rules.callers import AuthMode
+from kingdom_site.environment import a_list, a_name, a_number, one_of, prepare_home, setting, unsupported
+
+LEDGER_FILE, QUEUE_FILE = "kingdom.sqlite3", "queue.sqlite3"
+KINGDOM_HOME, SECRET_KEY = prepare_home([LEDGER_FILE, QUEUE_FILE])
+KINGDOM_NAME = setting("KINGDOM_NAME", "My Kingdom", a_name)
+KINGDOM_OWNER = setting("KINGDOM_OWNER", psutil.Process().username(), a_name)
+KINGDOM_AUTH_MODE = setting("KINGDOM_AUTH_MODE", AuthMode.SESSION_BOUND, one_of(AuthMode))
+KINGDOM_CONCURRENCY = setting("KINGDOM_CONCURRENCY", 4, a_number(1, 1000))
+setting("KINGDOM_DATABASE_URL", None, unsupported)
+setting("KINGDOM_QUEUE_URL", None, unsupported)
+
+_PACKAGE = Path(__file__).resolve().parent
+_ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent
+
+DEBUG = False
+ROOT_URLCONF = "kingdom_site.urls"
+INSTALLED_APPS = [
+    "kingdom_site",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "governance",
+    "stage",
+]
+MIDDLEWARE = [
+    "kingdom_site.middleware.guard",
+    "corsheaders.middleware.CorsMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "kingdom_site.middleware.members_only",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "stage.views.pages.context",
+            ]
+        },
+    }
+]
+
+DATABASES = {
+    "default": {
+        "ENGINE": "governance.sqlite",
+        "NAME": KINGDOM_HOME / LEDGER_FILE,
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {"timeout": 30, "init_command": "PRAGMA synchronous = FULL"},
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+HUEY = {
+    "huey_class": "governance.doorbell.DoorbellHuey",
+    "name": "kingdom",
+    "filename": str(KINGDOM_HOME / QUEUE_FILE),
+    "immediate": False,
+    "results": False,
+}
+
+LOOPBACK_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
+ALLOWED_HOSTS = LOOPBACK_HOSTS + setting("KINGDOM_ALLOW_HOSTS", [], a_list)
+CORS_ALLOWED_ORIGINS = [origin.rstrip("/") for origin in setting("KINGDOM_ALLOW_ORIGINS", [], a_list)]
+CORS_URLS_REGEX = r"^/api/"
+CORS_ALLOW_HEADERS = ["authorization", "content-type", "idempotency-key", "x-kingdom-client"]
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20  # a form spells each byte of Chinese text with three
+# Browsers share cookies between the ports of a host, so two kingdoms need two names.
+_HOME_TAG = hashlib.sha256(os.fsencode(KINGDOM_HOME)).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"kingdom_session_{_HOME_TAG}"
+SESSION_COOKIE_AGE = 30 * 24 * 3600
+CSRF_COOKIE_NAME = f"kingdom_csrf_{_HOME_TAG}"
+CSRF_COOKIE_HTTPONLY = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["stage.api.access.BearerOrSession"],
+    "DEFAULT_PERMISSION_CLASSES": ["stage.api.access.Known"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "stage.api.transport.AlwaysJSON",
+    "DEFAULT_PARSER_CLASSES": [],
+    "DEFAULT_RENDERER_CLASSES": ["stage.api.transport.Renderer"],
+    "DEFAULT_METADATA_CLASS": None,
+    "EXCEPTION_HANDLER": "stage.api.transport.explain",
+    "UNAUTHENTICATED_USER": None,
+}
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+WHITENOISE_ALLOW_ALL_ORIGINS = False
+
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

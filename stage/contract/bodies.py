@@ -1,0 +1,138 @@
+"""The fields of each command and query."""
+
+import re
+
+from rest_framework import serializers
+
+from governance.executors.registry import EXECUTORS
+from governance.rules.errors import Code
+from governance.rules.states import Decision, Role, TaskStatus
+from stage.contract.fields import Argument, Fields, Many, Name, Switch, Text, Whole, Word
+
+
+class Body(Fields):
+    tolerated = frozenset({"session_id"})  # dsh-kingdom's clients send it. It proves nothing, so it is ignored.
+
+
+class Plan(Body):
+    title = Name(required=True)
+    description = Text()
+    acceptance_criteria = Text()
+    territory_id = Name()
+
+
+class OnTask(Body):
+    task_id = Name(required=True)
+
+
+class Assign(OnTask):
+    worker_binding_id = Name()
+
+
+class Start(OnTask):
+    wait = Switch()
+
+
+class Review(OnTask):
+    decision = Word(Decision, required=True, code=Code.INVALID_DECISION)
+    reason = Text()
+    attempt_no = Whole()
+
+
+class Abandon(OnTask):
+    reason = Text()
+
+
+class Reassign(Assign):
+    reason = Text()
+
+
+class Rerun(Reassign):
+    from_branch = Switch()
+
+
+class OnExecution(Body):
+    execution_id = Name(required=True)
+    reason = Text()
+
+
+class OnTerritory(Body):
+    territory_id = Name(required=True)
+
+
+class TerritorySettings(Body):
+    workspace_path = Text(4096)
+    summary = Text()
+    supervisor_binding_id = Name()
+    branch = Name()
+
+
+class CreateTerritory(TerritorySettings):
+    name = Name(required=True)
+
+
+class UpdateTerritory(OnTerritory, TerritorySettings):
+    name = Name(nullable=False)
+
+
+class OnBinding(Body):
+    binding_id = Name(required=True)
+
+
+class SeatSettings(Body):
+    session_id = Name()
+    runtime_type = Word(list(EXECUTORS))
+    command = Many(Argument())
+    model = Name()
+    env = Many(Name(required=True), 200)
+
+    def validate_command(self, command: list[str]) -> list[str]:
+        if command and not command[0].strip():
+            raise serializers.ValidationError("must begin with a program")
+        return command
+
+    def validate_env(self, names: list[str]) -> list[str]:
+        if not all(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) for name in names):
+            raise serializers.ValidationError("must list the names of variables, without their values")
+        if any(name.startswith("KINGDOM_") for name in names):
+            raise serializers.ValidationError("must not pass on Kingdom's own variables")
+        return names
+
+
+class Bind(SeatSettings):
+    role_type = Word(Role, required=True)
+    role_name = Name()
+
+
+class UpdateBinding(OnBinding, SeatSettings):
+    role_name = Name(nullable=False)
+
+
+class CreateToken(Body):
+    roles = Many(Word(Role, required=True), required=True)
+    name = Name()
+    seat_id = Name()
+
+
+class RevokeToken(Body):
+    token_id = Name(required=True)
+
+
+class EventsQuery(Fields):
+    since = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
+    limit = serializers.IntegerField(min_value=1, default=200)
+    wait = serializers.FloatField(min_value=0, default=0)
+
+    def validate_limit(self, limit: int) -> int:
+        return min(limit, 1000)
+
+    def validate_wait(self, seconds: float) -> float:
+        return min(300, seconds)
+
+
+class TasksQuery(Fields):
+    status = Word(TaskStatus)
+    territory_id = Name()
+    q = Name()
+    cursor = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)

@@ -1,0 +1,88 @@
+"""The contract's commands, written once for the API, the pages and the command line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from governance.actions import bindings, executions, tasks, territories, tokens
+from governance.actions.entry import Action, Receipt
+from governance.models import Event, Execution, reading
+from governance.rules.callers import Caller
+from governance.rules.errors import Code, Refusal
+from governance.rules.states import ExecutionState
+from stage.contract import bodies, reads, shapes
+from stage.contract.fields import Fields
+from stage.contract.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Command:
+    action: Action[...]
+    body: Fields
+
+    def run(self, caller: Caller, body: Mapping[str, Any]) -> Receipt:
+        try:
+            fields = self.body.read(body)
+        except Refusal:
+            self.action.authorise(caller)  # a refusal of the role comes first
+            raise
+        fields.pop("wait", None)  # how long to keep the caller is up to each interface
+        return self.action(caller, **fields)
+
+    def reply(self, caller: Caller, body: Mapping[str, Any]) -> Shape:
+        try:
+            return _reply(self.run(caller, body))
+        except Refusal as refusal:
+            return _reply(Receipt(refusal.message), refusal.code)
+
+
+COMMANDS = {
+    "plan": Command(tasks.plan, bodies.Plan()),
+    "assign": Command(tasks.assign, bodies.Assign()),
+    "start": Command(executions.start, bodies.Start()),
+    "review": Command(tasks.review, bodies.Review()),
+    "execution.pause": Command(executions.pause, bodies.OnExecution()),
+    "execution.resume": Command(executions.resume, bodies.OnExecution()),
+    "execution.abort": Command(executions.abort, bodies.OnExecution()),
+    "task.abandon": Command(tasks.abandon, bodies.Abandon()),
+    "task.reassign": Command(tasks.reassign, bodies.Reassign()),
+    "task.rerun": Command(tasks.rerun, bodies.Rerun()),
+    "territory.create": Command(territories.create, bodies.CreateTerritory()),
+    "territory.update": Command(territories.update, bodies.UpdateTerritory()),
+    "territory.archive": Command(territories.archive, bodies.OnTerritory()),
+    "territory.restore": Command(territories.restore, bodies.OnTerritory()),
+    "binding.bind": Command(bindings.bind, bodies.Bind()),
+    "binding.update": Command(bindings.update, bodies.UpdateBinding()),
+    "binding.retire": Command(bindings.retire, bodies.OnBinding()),
+    "token.create": Command(tokens.create, bodies.CreateToken()),
+    "token.revoke": Command(tokens.revoke, bodies.RevokeToken()),
+}
+
+
+def _reply(receipt: Receipt, code: Code | None = None, revision: int | None = None) -> Shape:
+    reply = {
+        "ok": code is None,
+        "errorCode": code,
+        "message": receipt.message,
+        "task": receipt.task and shapes.task(receipt.task),
+        "execution": receipt.execution and shapes.execution(receipt.execution),
+        "emittedEvents": [shapes.event(event) for event in receipt.events],
+        "allowedActions": receipt.task.offers.allowed if receipt.task else [],
+        "revision": revision or (receipt.events[-1].seq if receipt.events else Event.objects.revision()),
+    }
+    extras = {
+        "territory": receipt.territory and shapes.territory(receipt.territory),
+        "binding": receipt.binding and shapes.binding(receipt.binding),
+        "token": receipt.secret,
+    }
+    return reply | {key: value for key, value in extras.items() if value}
+
+
+def outcome(execution_id: str) -> Shape:
+    """The reply of a `start` that waits, as it stands now."""
+    with reading():
+        execution = Execution.objects.require(execution_id)
+        message = f"Attempt {execution.attempt_no} is {execution.state}. {execution.detail or ''}".strip()
+        receipt = Receipt(message, execution.task, execution, events=reads.events_of(execution))
+        failed = execution.state == ExecutionState.FAILED
+        return _reply(receipt, Code.WORKER_EXECUTION_FAILED if failed else None, Event.objects.revision())

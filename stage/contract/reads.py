@@ -1,0 +1,106 @@
+"""The contract's read views. Each sees the ledger at one revision."""
+
+import threading
+from typing import Any
+
+import orjson
+from django.db.models import Q
+from django.utils import timezone
+
+from governance.models import Event, Execution, Kingdom, Review, Task, Territory, reading
+from governance.rules.states import TaskStatus
+from governance.rules.text import timestamp
+from stage.contract import shapes
+from stage.contract.scene import read_scene
+from stage.contract.shapes import SCHEMA_VERSION, Shape
+from stage.projection import project
+
+RECENT_EVENTS = 50
+
+
+def _compact(shape: Shape) -> bytes:
+    return bytes(memoryview(orjson.dumps(shape)))  # the copy drops the spare room that orjson leaves
+
+
+class RenderedTasks:
+    """Every task as JSON, so that a snapshot spells out only those that changed since the last."""
+
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self._json: dict[str, bytes] = {}
+        self._as_of: Event | None = None
+
+    def at(self, newest: Event | None, live: list[str]) -> orjson.Fragment:
+        known = self._as_of
+        if known and not Event.objects.filter(seq=known.seq, id=known.id).exists():  # another ledger was restored
+            self._json, known = {}, None
+        # A heartbeat changes a live execution with no event.
+        changed = Task.objects.shown().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
+        rendered = sorted(
+            (row.created_seq, row.pk, _compact(shapes.task(row))) for row in changed.order_by().iterator()
+        )
+        self._json.update((task_id, text) for _, task_id, text in rendered)
+        self._as_of = newest
+        return orjson.Fragment(b"[%b]" % b",".join(self._json.values()))
+
+
+_rendered = RenderedTasks()
+
+
+def snapshot() -> Shape:
+    with _rendered.turn, reading():
+        now = timezone.now()
+        recent = list(Event.objects.order_by("-seq")[:RECENT_EVENTS])
+        realm, scene = Kingdom.objects.first(), read_scene(now)
+        return {
+            "schemaVersion": SCHEMA_VERSION,
+            "revision": recent[0].seq if recent else 0,
+            "generatedAt": timestamp(now),
+            "kingdom": realm and shapes.kingdom(realm),
+            "auth": shapes.auth(),
+            "bindings": [shapes.binding(seat) for seat in scene.seats],
+            "territories": [shapes.territory(row) for row in Territory.objects.order_by("created_seq")],
+            "tasks": _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live]),
+            "liveExecutions": [shapes.execution(run) for run in scene.live],
+            "stage": [shapes.actor(cast) for cast in project(scene, now)],
+            "recentEvents": [shapes.event(row) for row in recent],
+        }
+
+
+def task_detail(task_id: str) -> Shape:
+    with reading():
+        task = Task.objects.require(task_id)
+        ran, claimed = task.latest_execution_id, task.latest_claim_id
+        return {
+            "schemaVersion": SCHEMA_VERSION,
+            "revision": Event.objects.revision(),
+            "task": shapes.task(task),
+            "territory": shapes.territory(task.territory),
+            "assignedBinding": task.worker and shapes.binding(task.worker),
+            "claims": [shapes.claim(row) for row in task.claims.order_by("attempt_no")] if claimed else [],
+            "executions": [shapes.execution(row) for row in task.executions.order_by("attempt_no")] if ran else [],
+            "reviews": [shapes.review(row) for row in Review.objects.of_task(task.pk)] if claimed else [],
+            "relatedEvents": [shapes.event(row) for row in Event.objects.filter(target_id=task.pk).order_by("seq")],
+            "allowedActions": task.offers.allowed,
+        }
+
+
+def events(since: int, limit: int) -> Shape:
+    with reading():
+        revision = Event.objects.revision()
+        rows = Event.objects.filter(seq__gt=since).order_by("seq")[:limit] if since < revision else []
+        return {"revision": revision, "events": [shapes.event(row) for row in rows]}
+
+
+def task_page(
+    *, limit: int, cursor: int = 0, status: TaskStatus | None = None, q: str | None = None, **exact: Any
+) -> tuple[list[Shape], int | None]:
+    """Tasks after the cursor, oldest first, and the cursor of the next page if there is one."""
+    rows = list(Task.objects.matching(status=status, words=q, **exact).filter(created_seq__gt=cursor)[: limit + 1])
+    return [shapes.task(row) for row in rows[:limit]], rows[limit - 1].created_seq if len(rows) > limit else None
+
+
+def events_of(execution: Execution) -> list[Event]:
+    """All that happened in an execution, from its start."""
+    rows = Event.objects.filter(target_id__in=[execution.pk, execution.task_id], seq__gte=execution.created_seq)
+    return [row for row in rows.order_by("seq") if execution.pk in (row.target_id, row.payload.get("execution_id"))]

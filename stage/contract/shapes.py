@@ -1,0 +1,156 @@
+"""How each row is spelled in a reply. None shows a secret, nor a command, which may hold one."""
+
+from typing import Any
+
+from django.conf import settings
+
+from governance.models import Binding, Claim, Event, Execution, Kingdom, Review, Task, Territory
+from governance.rules.callers import AuthMode
+from governance.rules.text import timestamp
+from stage.projection import Actor
+
+Shape = dict[str, Any]
+SCHEMA_VERSION = 1
+
+
+def kingdom(row: Kingdom) -> Shape:
+    return {
+        "kingdomId": row.pk,
+        "name": row.name,
+        "ownerId": row.owner_id,
+        "ownerName": row.owner_name,
+        "createdAt": timestamp(row.created_at),
+    }
+
+
+def auth() -> Shape:
+    mode = settings.KINGDOM_AUTH_MODE
+    if mode is AuthMode.DECLARATIVE:
+        return {"mode": mode, "trustLevel": "local-demo", "note": "Any valid token may act for any seat but the Owner."}
+    return {"mode": mode, "trustLevel": "session-verified", "note": "Callers act only in the roles that they hold."}
+
+
+def binding(row: Binding) -> Shape:
+    return {
+        "bindingId": row.pk,
+        "roleType": row.role_type,
+        "roleName": row.role_name,
+        "runtimeType": row.runtime_type,
+        "sessionId": row.session_id,
+        "createdAt": timestamp(row.created_at),
+        "model": row.model,
+        "env": row.env,
+        "retiredAt": timestamp(row.retired_at),
+    }
+
+
+def territory(row: Territory) -> Shape:
+    return {
+        "territoryId": row.pk,
+        "name": row.name,
+        "workspacePath": row.workspace_path,
+        "summary": row.summary,
+        "status": row.status,
+        "createdAt": timestamp(row.created_at),
+        "supervisorBindingId": row.supervisor_binding_id,
+        "branch": row.branch,
+    }
+
+
+def task(row: Task) -> Shape:
+    said, run, offers = row.latest_claim, row.latest_execution, row.offers
+    return {
+        "taskId": row.pk,
+        "territoryId": row.territory_id,
+        "title": row.title,
+        "description": row.description,
+        "acceptanceCriteria": row.acceptance_criteria,
+        "status": row.status,
+        "assignedBindingId": row.worker_id,
+        "resultSummary": said and said.summary,
+        "attemptCount": said.attempt_no if said else 0,
+        "latestClaim": said and claim(said),
+        "latestExecution": run and execution(run),
+        "allowedActions": offers.allowed,
+        "createdAt": timestamp(row.created_at),
+        "updatedAt": timestamp(row.updated_at),
+        "moreActions": offers.more,
+        "branch": row.branch,
+        "rerunOfTaskId": row.rerun_of_id,
+    }
+
+
+def claim(row: Claim) -> Shape:
+    return {
+        "resultId": row.pk,
+        "attemptNo": row.attempt_no,
+        "workerBindingId": row.worker_id,
+        "sessionId": row.session_id,
+        "claimedOutcome": row.outcome,
+        "summary": row.summary,
+        "artifacts": row.artifacts,
+        "risks": row.risks,
+        "createdAt": timestamp(row.created_at),
+        "commit": row.commit,
+    }
+
+
+def execution(row: Execution) -> Shape:
+    return {
+        "executionId": row.pk,
+        "taskId": row.task_id,
+        "attemptNo": row.attempt_no,
+        "workerBindingId": row.worker_id,
+        "sessionId": row.session_id,
+        "state": row.state,
+        "detail": row.detail,
+        "startedAt": timestamp(row.started_at),
+        "heartbeatAt": timestamp(row.heartbeat_at or row.started_at),
+        "endedAt": timestamp(row.ended_at),
+        "pausePending": row.pause_pending,
+    }
+
+
+def review(row: Review) -> Shape:
+    return {
+        "seq": row.event_id,
+        "decision": row.decision,
+        "reason": row.reason,
+        "reviewerBindingId": row.reviewer_id,
+        "reviewedAttemptNo": row.claim.attempt_no,
+        "claimedOutcome": row.claim.outcome,
+        "createdAt": timestamp(row.created_at),
+    }
+
+
+def event(row: Event) -> Shape:
+    return {
+        "seq": row.seq,
+        "eventId": row.id,
+        "type": row.type,
+        "actorRole": row.actor_role,
+        "actorId": row.actor_id,
+        "targetType": row.target_type,
+        "targetId": row.target_id,
+        "payload": row.payload,
+        "createdAt": timestamp(row.created_at),
+        "caller": row.caller,
+    }
+
+
+def actor(cast: Actor) -> Shape:
+    return {
+        "role": cast.role,
+        "bindingId": cast.seat and cast.seat.pk,
+        "roleName": cast.seat and cast.seat.role_name,
+        "state": cast.state,
+        "activity": cast.activity,
+        "taskId": cast.task_id,
+        "executionId": cast.execution and cast.execution.pk,
+        "attemptNo": cast.execution and cast.execution.attempt_no,
+        "since": timestamp(cast.since),
+        "transient": cast.gesture is not None,
+        "remainingMs": cast.remaining_ms,
+        "fallbackState": cast.state if cast.execution or not cast.seat else "idle",
+        "sourceSeq": cast.gesture and cast.gesture.seq,
+    }
