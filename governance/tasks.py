@@ -7,7 +7,7 @@ from huey.contrib.djhuey import db_task
 from governance.runtime.runner import this_runner
 
 
-@db_task()
+@db_task()  # type: ignore[untyped-decorator]
 def run_execution(execution_id: str) -> None:
     this_runner().run(execution_id)
 

@@ -13,6 +13,8 @@ from platformdirs import user_data_path
 from governance.rules.text import NAME_LIMIT, flaw
 from governance.workspace.locks import locked
 
+FOLDERS = ("bells", "locks", "runners", "workspaces")
+
 Value = TypeVar("Value")
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -31,8 +33,8 @@ def a_name(text: str) -> str:
     return text
 
 
-def a_list(text: str) -> list[str]:
-    return text.replace(",", " ").split()
+def listed(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
 
 
 def a_number(least: int, most: int) -> Callable[[str], int]:
@@ -62,6 +64,8 @@ def prepare_home(private_files: list[str]) -> tuple[Path, str]:
     home = setting("KINGDOM_HOME", user_data_path("kingdom"), Path).expanduser().resolve()
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
+        for name in FOLDERS:
+            (home / name).mkdir(0o700, exist_ok=True)
         for name in private_files:
             # Never opened once it exists: closing any descriptor of a file drops the process's SQLite locks on it.
             if not (home / name).exists():

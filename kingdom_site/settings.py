@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 
 from governance.rules.callers import AuthMode
-from kingdom_site.environment import a_list, a_name, a_number, one_of, prepare_home, setting, unsupported
+from kingdom_site.environment import a_name, a_number, listed, one_of, prepare_home, setting, unsupported
 
 LEDGER_FILE, QUEUE_FILE = "kingdom.sqlite3", "queue.sqlite3"
 KINGDOM_HOME, SECRET_KEY = prepare_home([LEDGER_FILE, QUEUE_FILE])
@@ -77,8 +77,8 @@ HUEY = {
 }
 
 LOOPBACK_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
-ALLOWED_HOSTS = LOOPBACK_HOSTS + setting("KINGDOM_ALLOW_HOSTS", [], a_list)
-CORS_ALLOWED_ORIGINS = [origin.rstrip("/") for origin in setting("KINGDOM_ALLOW_ORIGINS", [], a_list)]
+ALLOWED_HOSTS = LOOPBACK_HOSTS + listed("KINGDOM_ALLOW_HOSTS")
+CORS_ALLOWED_ORIGINS = [origin.rstrip("/") for origin in listed("KINGDOM_ALLOW_ORIGINS")]
 CORS_URLS_REGEX = r"^/api/"
 CORS_ALLOW_HEADERS = ["authorization", "content-type", "idempotency-key", "x-kingdom-client"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20  # a form spells each byte of Chinese text with three

@@ -13,7 +13,7 @@ def seat(entry: Entry, binding: Binding, *, by: Binding) -> None:
 
 
 @action(Role.OWNER)
-def bind(entry: Entry, *, role_type: Role, role_name: str | None = None, **settings: Any) -> Receipt:
+def bind(entry: Entry, /, *, role_type: Role, role_name: str | None = None, **settings: Any) -> Receipt:
     if role_type is Role.OWNER:
         raise Refusal(Code.INVALID_INPUT, "role_type: a kingdom has one Owner, who is seated already.")
     number = len(entry.seats(role_type)) + 1
@@ -26,7 +26,7 @@ def bind(entry: Entry, *, role_type: Role, role_name: str | None = None, **setti
 
 
 @action(Role.OWNER)
-def update(entry: Entry, *, binding_id: str, **changes: Any) -> Receipt:
+def update(entry: Entry, /, *, binding_id: str, **changes: Any) -> Receipt:
     binding = Binding.objects.require(binding_id)
     if changes.get("command") and not changes.get("runtime_type", binding.runtime_type):
         changes["runtime_type"] = "command"

@@ -71,8 +71,8 @@ class Entry:
         event = Event(
             seq=(self.events[-1].seq if self.events else Event.objects.revision()) + 1,
             type=kind,
-            actor_role=actor and actor.role_type,
-            actor_id=actor and actor.pk,
+            actor_role=actor.role_type if actor else None,
+            actor_id=actor.pk if actor else None,
             caller=self.caller.name,
             target_type=type(target).__name__.lower(),
             target_id=target.pk,

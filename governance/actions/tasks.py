@@ -63,7 +63,7 @@ def _hand_to(entry: Entry, task: Task, worker: Binding, supervisor: Binding) -> 
 
 
 @action(Role.CHANCELLOR)
-def plan(entry: Entry, *, territory_id: str | None = None, **content: Any) -> Receipt:
+def plan(entry: Entry, /, *, territory_id: str | None = None, **content: Any) -> Receipt:
     task = Task(territory=_territory(territory_id), **content)
     _add(entry, task, entry.acting(Role.CHANCELLOR))
     return Receipt("The task is planned.", task)

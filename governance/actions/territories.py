@@ -39,7 +39,7 @@ def _require_still(territory: Territory) -> None:
 
 
 @action(Role.OWNER, _survey)
-def create(entry: Entry, **fields: Any) -> Receipt:
+def create(entry: Entry, /, **fields: Any) -> Receipt:
     _check(entry, fields)
     territory = Territory(**fields)
     event = entry.log(
@@ -54,7 +54,7 @@ def create(entry: Entry, **fields: Any) -> Receipt:
 
 
 @action(Role.OWNER, _survey)
-def update(entry: Entry, *, territory_id: str, **changes: Any) -> Receipt:
+def update(entry: Entry, /, *, territory_id: str, **changes: Any) -> Receipt:
     territory = Territory.objects.require(territory_id)
     if changes := territory.differences(changes):
         if "workspace_path" in changes:

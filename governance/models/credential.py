@@ -20,7 +20,7 @@ def digest(secret: str) -> str:
 class TokenManager(models.Manager["Token"]):
     def caller(self, secret: str) -> Caller | None:
         token = self.filter(digest=digest(secret), revoked_at=None, seat__retired_at=None).first()
-        return token and Caller(f"token {token}", frozenset(map(Role, token.roles)), token.seat_id)
+        return Caller(f"token {token}", frozenset(map(Role, token.roles)), token.seat_id) if token else None
 
 
 class Token(models.Model):

@@ -30,7 +30,7 @@ class TaskManager(LedgerManager["Task"]):
         return found
 
     def tally(self) -> dict[TaskStatus, int]:
-        counts = dict(self.order_by().values_list("status").annotate(models.Count("*")))
+        counts = dict(self.order_by().values_list("status").annotate(count=models.Count("*")))
         return {status: counts.get(status, 0) for status in TaskStatus}
 
     def require(self, task_id: str) -> "Task":

@@ -6,9 +6,8 @@ import sys
 import threading
 
 from django.conf import settings
-from huey.contrib.djhuey import HUEY
 
-from governance.runtime.runner import this_runner
+from governance.runtime.runner import HUEY, this_runner
 
 GRACE_SECONDS = 10
 

@@ -16,9 +16,7 @@ LEASE = timedelta(seconds=30)
 
 def sign_of_life(runner: str) -> Path:
     """A file that a runner keeps locked for as long as it lives."""
-    folder = Path(settings.KINGDOM_HOME, "runners")
-    folder.mkdir(0o700, exist_ok=True)
-    return folder / runner
+    return Path(settings.KINGDOM_HOME, "runners", runner)
 
 
 def _is_gone(runner: str, heartbeat: datetime | None) -> bool:

@@ -5,9 +5,11 @@ import threading
 import time
 import uuid
 from functools import cache
+from typing import cast
 
 from django.conf import settings
-from huey.contrib.djhuey import HUEY
+from huey.api import Huey
+from huey.contrib import djhuey
 
 from governance.actions import reports
 from governance.actions.entry import execution_queued
@@ -19,6 +21,7 @@ from governance.runtime.recovery import reclaim_orphans, sign_of_life
 from governance.workspace.locks import acquire
 from governance.workspace.processes import Leash
 
+HUEY = cast(Huey, djhuey.HUEY)
 BEAT_SECONDS = 5
 RECALLED = Interrupted("aborted", "The execution was ended in the ledger.")
 

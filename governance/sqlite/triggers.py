@@ -5,6 +5,7 @@ So they live outside the migrations: removed before each run of them, and put ba
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from django.db import connection, transaction
 
@@ -34,7 +35,7 @@ def _listed(pairs: Iterable[tuple[str, str]]) -> str:
     return "(" + ", ".join(f"'{left}>{right}'" for left, right in pairs) + ")"
 
 
-def _illegal_move(column: str, moves: Mapping[str, Iterable[str]]) -> str:
+def _illegal_move(column: str, moves: Mapping[Any, Iterable[str]]) -> str:
     legal = _listed((source, target) for source, targets in moves.items() for target in targets)
     return f"NEW.{column} != OLD.{column} AND OLD.{column} || '>' || NEW.{column} NOT IN {legal}"
 

@@ -34,9 +34,7 @@ def branch_name(task_id: str, title: str) -> str:
 
 
 def named_lock(home: Path, name: object) -> Path:
-    folder = home / "locks"
-    folder.mkdir(0o700, exist_ok=True)
-    return folder / hashlib.sha256(str(name).encode(errors="surrogateescape")).hexdigest()[:32]
+    return home / "locks" / hashlib.sha256(str(name).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
 @dataclass

@@ -17,7 +17,7 @@ class Command(KingdomCommand):
             if realm is None:
                 self.stdout.write(f"There is no kingdom in {settings.KINGDOM_HOME} yet. Run `kingdom` to set one up.")
                 return
-            rows = {
+            rows: dict[str, list[str]] = {
                 "Kingdom": [f"{realm}, owned by {realm.owner_name}"],
                 "Home": [str(settings.KINGDOM_HOME)],
                 "Server": [address.current() or "not running"],

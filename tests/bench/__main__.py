@@ -1,0 +1,119 @@
+"""Times each interface on real servers that hold ledgers of several sizes. The sizes take turns, round by round."""
+
+import argparse
+import http.client
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tests.bench.ledger import WORDS, phrase
+from tests.support.api import Server
+from tests.support.machine import ROOT, clean_environment
+from tests.support.repos import make_repo
+
+CLOCK_WORKER = ["sh", "-c", """printf '{"outcome": "COMPLETED", "summary": "%s"}' $(date +%s.%N)"""]
+
+
+class Timed:
+    """One server, called over one keep-alive connection."""
+
+    def __init__(self, folder, env, size):
+        self.server, self.times = Server(folder / f"kingdom-{size}", env), defaultdict(list)
+        fill_env = self.server.options["env"] | {"DJANGO_SETTINGS_MODULE": "kingdom_site.settings"}
+        subprocess.run([sys.executable, "-m", "tests.bench.ledger", str(size)], env=fill_env, cwd=ROOT, check=True)
+        self.server.boot()
+        self.connection = http.client.HTTPConnection(urlsplit(self.server.url).netloc, timeout=300)
+        self.connection.request("GET", urlsplit(self.server.link).path)
+        with self.connection.getresponse() as response:
+            response.read()
+            cookies = [cookie.partition(";")[0] for cookie in response.headers.get_all("Set-Cookie")]
+        self.as_person = {"Cookie": "; ".join(cookies)}
+        tasks = json.loads(self.call("REST: first snapshot after a start", "/api/snapshot"))["tasks"]
+        self.known = [task["taskId"] for task in tasks]
+        self.in_review = [task["taskId"] for task in tasks if task["status"] == "REVIEW"]
+        self.territory_id, self.worker = tasks[0]["territoryId"], tasks[1]["assignedBindingId"]
+        self.server.worker = self.worker
+        self.server.use(CLOCK_WORKER)
+        files = {f"src/part{number // 20}/file{number}.py": phrase(50, 400) for number in range(200)}
+        self.repo_id = self.server.territory("Repo", make_repo(folder / f"repo-{size}", files))
+
+    def call(self, label, path, body=None):
+        headers = self.server.headers() if path.startswith("/api") else self.as_person
+        data = body and json.dumps(body).encode()
+        began = time.perf_counter()
+        self.connection.request("POST" if body else "GET", path, data, headers)
+        with self.connection.getresponse() as response:
+            text = response.read()
+        self.times[label].append(time.perf_counter() - began)
+        assert response.status == 200, (path, text[:300])
+        return text
+
+    def command(self, name, **body):
+        return json.loads(self.call(f"REST: {name}", f"/api/commands/{name}", body))
+
+    def round(self, number):
+        planned = self.command("plan", title=phrase(2, 8), description=phrase(5, 80), territory_id=self.territory_id)
+        self.call("REST: task detail", f"/api/tasks/{random.choice(self.known)}")
+        revision = self.command("assign", task_id=planned["task"]["taskId"])["revision"]
+        self.call("REST: 200 events", f"/api/events?since={revision - 200}")
+        self.call("REST: idle poll", f"/api/events?since={revision}")
+        self.call(
+            "REST: list of 100",
+            f"/api/tasks?cursor={random.randrange(revision - 1000) if len(self.known) > 100 else 0}",
+        )
+        self.call(
+            "REST: search", f"/api/tasks?limit=20&q={random.choice(WORDS[:12])}+ref{random.randrange(1000, 9999)}"
+        )
+        if self.in_review:
+            self.command("review", task_id=self.in_review.pop(), decision="ACCEPT")
+        self.call("Page: home", "/")
+        if number % 6 == 0:
+            self.call("REST: snapshot after a write", "/api/snapshot")
+            self.call("Admin: task list", "/admin/governance/task/")
+            self.launch("`start` to the worker running, new worktree")
+        if number % 15 == 0:
+            began = time.perf_counter()
+            self.server.cli("status")
+            self.times["Command line: status"].append(time.perf_counter() - began)
+
+    def launch(self, label):
+        task_id = self.server.assigned(territory_id=self.repo_id)
+        began = time.time()
+        self.times[label].append(float(self.server.attempt(task_id)["resultSummary"]) - began)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
+    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--idle", type=int, default=70, help="seconds of quiet before the last start")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kingdom-bench-")))
+        env, sites = clean_environment(folder), []
+        for size in reversed(options.sizes):
+            sites.insert(0, Timed(folder, env, size))
+            stack.callback(sites[0].server.stop)
+        for number in range(options.rounds):
+            for site in sites:
+                site.round(number)
+        time.sleep(options.idle)
+        for site in sites:
+            site.launch(f"The same after {options.idle} s idle (one sample)")
+
+    print("| Median, ms |", " | ".join(f"{size:,} tasks" for size in options.sizes), "| Largest ÷ smallest |")
+    print("|---" * (len(sites) + 2) + "|")
+    for label in sites[0].times:
+        medians = [statistics.median(site.times[label]) * 1000 for site in sites]
+        print(f"| {label} |", " | ".join(f"{ms:,.1f}" for ms in medians), f"| {medians[-1] / medians[0]:.2f} |")
+
+
+main()

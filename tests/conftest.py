@@ -1,0 +1,124 @@
+import atexit
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import django
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tests.support.api import Server
+from tests.support.machine import AS_STARTED, clean_environment, need
+from tests.support.repos import make_repo
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+FOLDER = Path(tempfile.mkdtemp(prefix="kingdom-tests-")).resolve()
+FOLDER.chmod(0o755)
+atexit.register(shutil.rmtree, FOLDER, ignore_errors=True)
+CLEAN = clean_environment(FOLDER)
+
+
+def pytest_configure(config):
+    if getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput"):
+        return  # it only hands out tests, and its workers must see the machine as it is
+    os.environ.clear()
+    os.environ.update(CLEAN, KINGDOM_HOME=str(FOLDER / "kingdom"), DJANGO_SETTINGS_MODULE="kingdom_site.settings")
+    os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop in this thread
+    django.setup()
+
+
+@pytest.fixture(scope="session")
+def blank_ledger():
+    from django.db import connection
+
+    from governance.schema import bring_up_to_date
+
+    bring_up_to_date()
+    with closing(sqlite3.connect(":memory:")) as blank:
+        connection.connection.backup(blank)
+        yield blank
+
+
+@pytest.fixture
+def wipe(blank_ledger):
+    """Empties the ledger. It stays a real file, with its triggers and real commits."""
+    from django.db import connection
+    from huey.contrib.djhuey import HUEY
+
+    def wipe():
+        connection.ensure_connection()
+        blank_ledger.backup(connection.connection)
+        HUEY.flush()
+
+    wipe()
+    return wipe
+
+
+@pytest.fixture
+def bare_court(wipe):
+    from tests.support.court import Court
+
+    return Court()
+
+
+@pytest.fixture
+def court(bare_court):
+    return bare_court.furnish()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "project")
+
+
+@pytest.fixture
+def make_server(tmp_path):
+    made = []
+
+    def make_server(env=(), **options):
+        made.append(Server(tmp_path / f"kingdom-{len(made)}", CLEAN | dict(env), **options))
+        return made[-1]
+
+    yield make_server
+    for server in made:
+        server.stop()
+        assert not server.log.exists() or "Traceback" not in server.log.read_text(), server.log.read_text()
+
+
+@pytest.fixture
+def server(make_server):
+    server = make_server()
+    server.cli("init")
+    return server.boot().furnish()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    found = next(filter(None, (shutil.which(name, path=AS_STARTED["PATH"]) for name in names)), None)
+    need(found, "needs Chromium on PATH")
+    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=found)) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        # Chromium logs each refusal and each lost connection, which are not faults of the page.
+        page.on(
+            "console", lambda note: note.type == "error" and "to load" not in note.text and faults.append(note.text)
+        )
+        yield page
+    assert faults == []

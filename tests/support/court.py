@@ -1,0 +1,42 @@
+from django.test import Client
+from django.urls import reverse
+
+from governance.actions import kingdom, reports, tokens
+from governance.rules.callers import COMMAND_LINE
+from governance.rules.claims import Claimed
+from governance.rules.states import Outcome, Role
+from governance.runtime.runner import Runner
+from tests.support.api import Api
+
+CLAIMED = Claimed(Outcome.COMPLETED, "done")
+
+
+class Court(Api):
+    """Kingdom in this process. Executions run only when a test runs them."""
+
+    def __init__(self):
+        kingdom.found("Test Kingdom", "tester")
+        self.token = tokens.create(COMMAND_LINE, roles=[Role.OWNER]).secret
+        self.client, self.runner = Client(HTTP_HOST="localhost"), Runner()
+
+    def request(self, method, path, body, headers):
+        response = self.client.generic(method, path, body or "", "application/json", headers=headers)
+        return response.status_code, response.json() if "json" in response["Content-Type"] else response.content
+
+    def attempt(self, task_id):
+        self.runner.run(self.start(task_id))
+        return self.task(task_id)
+
+    def taken(self, task_id):
+        """Start an attempt and lease it, with no process behind it."""
+        execution_id = self.start(task_id)
+        assert reports.take(execution_id, self.runner.id)
+        return execution_id
+
+    def report(self, execution_id, ending=CLAIMED):
+        reports.finish(execution_id, self.runner.id, reports.Report(ending))
+
+    def signed_in(self, **options):
+        browser = Client(HTTP_HOST="localhost", **options)
+        browser.get(reverse("sign-in", args=[tokens.issue_sign_in_link()]))
+        return browser

@@ -1,0 +1,120 @@
+"""The snapshot, the stage, the list and the log."""
+
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from governance.actions import reports
+from governance.rules.claims import Failed
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(timezone.now().replace(microsecond=0), tick=False) as clock:
+        yield clock
+
+
+def stage(court):
+    return [(actor["state"], actor["activity"]) for actor in court.get("/api/snapshot")["stage"]]
+
+
+def test_an_unbound_role_is_absent_and_further_seats_follow_the_four(bare_court):
+    first, second = bare_court.seat("WORKER"), bare_court.seat("WORKER")
+    actors = bare_court.get("/api/snapshot")["stage"]
+    assert [actor["role"] for actor in actors] == ["OWNER", "CHANCELLOR", "SUPERVISOR", "WORKER", "WORKER"]
+    assert [actor["state"] for actor in actors] == ["idle", "absent", "absent", "idle", "idle"]
+    assert [actor["bindingId"] for actor in actors[3:]] == [first, second]
+
+
+def test_a_gesture_lasts_three_and_a_half_seconds(court, clock):
+    court.planned()
+    clock.shift(timedelta(milliseconds=3499))
+    chancellor = court.get("/api/snapshot")["stage"][1]
+    assert (chancellor["state"], chancellor["transient"], chancellor["remainingMs"]) == ("planning", True, 1)
+    clock.shift(timedelta(milliseconds=1))
+    assert stage(court)[1] == ("idle", None)
+
+
+def test_a_worker_works_only_while_it_has_a_live_execution(court, clock):
+    task_id = court.assigned()
+    execution_id = court.taken(task_id)
+    court.do("execution.pause", execution_id=execution_id)
+    assert stage(court)[3] == ("working", "execute")
+    reports.stopped(execution_id, court.runner.id)
+    assert stage(court)[3] == ("sleeping", None)
+    court.report(execution_id)
+    clock.shift(4)
+    assert stage(court)[2:] == [("reviewing", "review"), ("idle", None)]
+    court.do("review", task_id=task_id, decision="REWORK", reason="again")
+    assert stage(court)[2:] == [("reviewing", "rework"), ("waiting", None)]
+
+
+def test_each_worker_shows_its_own_fortune(court, clock):
+    other = court.seat("WORKER", command=["true"])
+    court.do("review", task_id=court.in_review(worker=court.worker), decision="ACCEPT")
+    court.report(court.taken(court.assigned(worker=other)), Failed("crashed"))
+    assert stage(court)[3:] == [("celebrating", None), ("confused", None)]
+
+
+def test_the_snapshot_shows_a_heartbeat_although_no_event_does(court, clock):
+    execution_id = court.taken(court.assigned())
+    before = court.get("/api/snapshot")
+    clock.shift(5)
+    reports.beat(court.runner.id, [execution_id])
+    after = court.get("/api/snapshot")
+    assert after["revision"] == before["revision"]
+    assert after["tasks"][0]["latestExecution"] == after["liveExecutions"][0] != before["liveExecutions"][0]
+
+
+def test_the_list_pages_through_every_match_once(court):
+    south = court.territory("South")
+    wanted = [court.assigned(f"Mend gate {number} 100%", territory_id=south) for number in range(5)]
+    court.planned("Mend gate 100%", territory_id=south)
+    court.assigned("Mend gate 1000", territory_id=south)
+    court.assigned("Mend gate 100%", territory_id=court.territory_id)
+    found, path = [], f"/api/tasks?status=assigned&territory_id={south}&q=GATE+100%25&limit=2"
+    while path:
+        page = court.get(path)
+        found += [task["taskId"] for task in page["results"]]
+        path = page["next"]
+    assert found == wanted
+
+
+def test_events_come_in_order_from_where_the_caller_stopped(court):
+    revision = court.revision()
+    court.assigned()
+    page = court.get(f"/api/events?since={revision}&limit=99999")
+    assert [(event["seq"] - revision, event["type"]) for event in page["events"]] == [
+        (1, "TASK_PLANNED"),
+        (2, "TASK_ASSIGNED"),
+    ]
+
+
+def test_no_view_makes_more_queries_as_tasks_grow(court):
+    def grow():
+        for decision in ("ACCEPT", "REWORK", None):
+            court.report(court.taken(task_id := court.assigned()))
+            if decision:
+                court.do("review", task_id=task_id, decision=decision, reason="so")
+        court.taken(court.assigned())
+        return task_id
+
+    def counts():
+        for path in paths:
+            with CaptureQueriesContext(connection) as queries:
+                assert browser.get(path).status_code == 200
+            yield path, len(queries)
+
+    browser = court.signed_in()
+    paths = ["/", "/?seen=0", "/api/snapshot", "/api/tasks", f"/api/tasks/{grow()}", "/api/events"]
+    paths += [f"/admin/governance/{name}/" for name in ("task", "execution", "claim", "review", "event")]
+    dict(counts())
+    grow()
+    few = dict(counts())
+    for _ in range(6):
+        grow()
+    assert dict(counts()) == few
