@@ -9,11 +9,12 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
+from tzlocal import get_localzone_name
 
 from governance.rules.text import NAME_LIMIT, flaw
 from governance.workspace.locks import locked
 
-FOLDERS = ("bells", "locks", "runners", "workspaces")
+FOLDERS = ("bells", "caches", "locks", "runners", "scratch", "set-aside", "workspaces")
 
 Value = TypeVar("Value")
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -77,3 +78,10 @@ def prepare_home(private_files: list[str]) -> tuple[Path, str]:
             return home, key.read_text()
     except OSError as error:
         raise ImproperlyConfigured(f"KINGDOM_HOME ({home}) cannot be used: {error.strerror}.") from error
+
+
+def host_zone() -> str:
+    try:
+        return get_localzone_name() or "UTC"
+    except (LookupError, ValueError):  # TZ holds a rule, such as CST-8, and not a zone's name
+        return "UTC"

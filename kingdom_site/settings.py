@@ -5,7 +5,10 @@ from pathlib import Path
 import psutil
 
 from governance.rules.callers import AuthMode
-from kingdom_site.environment import a_name, a_number, listed, one_of, prepare_home, setting, unsupported
+from governance.rules.permissions import Permission
+from governance.workspace.cell import Site
+from governance.workspace.confinement.mechanisms import Choice
+from kingdom_site.environment import a_name, a_number, host_zone, listed, one_of, prepare_home, setting, unsupported
 
 LEDGER_FILE, QUEUE_FILE = "kingdom.sqlite3", "queue.sqlite3"
 KINGDOM_HOME, SECRET_KEY = prepare_home([LEDGER_FILE, QUEUE_FILE])
@@ -13,6 +16,15 @@ KINGDOM_NAME = setting("KINGDOM_NAME", "My Kingdom", a_name)
 KINGDOM_OWNER = setting("KINGDOM_OWNER", psutil.Process().username(), a_name)
 KINGDOM_AUTH_MODE = setting("KINGDOM_AUTH_MODE", AuthMode.SESSION_BOUND, one_of(AuthMode))
 KINGDOM_CONCURRENCY = setting("KINGDOM_CONCURRENCY", 4, a_number(1, 1000))
+KINGDOM_PERMISSION_BASELINE = setting("KINGDOM_PERMISSION_BASELINE", Permission.WORKSPACE_WRITE, one_of(Permission))
+KINGDOM_MAX_SUBTASK_DEPTH = setting("KINGDOM_MAX_SUBTASK_DEPTH", 1, a_number(1, 3))
+KINGDOM_TRANSCRIPT_MB = setting("KINGDOM_TRANSCRIPT_MB", 10, a_number(1, 1000))
+KINGDOM_KEEP_WORKTREES = setting("KINGDOM_KEEP_WORKTREES", 20, a_number(0, 10_000))
+KINGDOM_SITE = Site(
+    KINGDOM_HOME,
+    setting("KINGDOM_CONFINEMENT", Choice.AUTO, one_of(Choice)),
+    tuple(os.environ.get("KINGDOM_READABLE", "").split(os.pathsep)),
+)
 setting("KINGDOM_DATABASE_URL", None, unsupported)
 setting("KINGDOM_QUEUE_URL", None, unsupported)
 
@@ -106,7 +118,7 @@ WHITENOISE_USE_FINDERS = True
 WHITENOISE_ALLOW_ALL_ORIGINS = False
 
 USE_TZ = True
-TIME_ZONE = "UTC"
+TIME_ZONE = host_zone()
 
 LOGGING = {
     "version": 1,

@@ -3,6 +3,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -122,3 +123,9 @@ def page(browser):
         )
         yield page
     assert faults == []
+
+
+@pytest.fixture
+def word():
+    """Marks the processes of one test."""
+    return uuid.uuid4().hex

@@ -139,6 +139,6 @@ def test_other_sites_are_turned_away(court):
 @override_settings(CORS_ALLOWED_ORIGINS=["https://tools.example"])
 def test_a_listed_origin_may_call_with_a_token_but_not_with_cookies(court):
     asked = {"Origin": "https://tools.example", "Access-Control-Request-Method": "POST"}
-    answer = court.client.options("/api/commands/plan", headers=asked)
+    answer = Client(HTTP_HOST="localhost").options("/api/commands/plan", headers=asked)
     assert answer["Access-Control-Allow-Origin"] == "https://tools.example"
     assert "Access-Control-Allow-Credentials" not in answer

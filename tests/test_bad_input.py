@@ -30,6 +30,7 @@ def good(court):
         "binding_id": court.worker,
         "role_type": "WORKER",
         "roles": ["WORKER"],
+        "digest": "0",
         "token_id": "nothing",
     }
 

@@ -54,7 +54,7 @@ def test_a_worker_that_never_reads_a_long_prompt_still_claims(court):
 
 
 def test_the_rework_reason_and_history_survive_thousands_of_events(court):
-    from governance.actions import tasks
+    from governance.actions import planning
     from governance.actions.entry import entering
     from governance.rules.callers import COMMAND_LINE
 
@@ -62,7 +62,7 @@ def test_the_rework_reason_and_history_survive_thousands_of_events(court):
     court.do("review", task_id=task_id, decision="REWORK", reason="Oil the lower hinge too")
     with entering(COMMAND_LINE) as entry:
         for number in range(3000):
-            tasks.plan.within(entry, title=f"Other work {number}")
+            planning.plan.within(entry, title=f"Other work {number}")
     court.use(
         ["python", "-c", "import json,sys; print(json.dumps(dict(outcome='COMPLETED', summary=sys.stdin.read())))"]
     )

@@ -19,11 +19,6 @@ from tests.support.repos import git
 
 
 @pytest.fixture
-def word():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
 def hanging(server, repo, word):
     """A task whose first attempt hangs, with a detached grandchild."""
     script = (

@@ -75,7 +75,9 @@ def test_a_worktree_that_git_forgot_is_made_again_and_its_files_are_kept(court, 
     court.in_review("Another task takes the worktree's name")
 
     assert git(repo, "show", f"{court.attempt(task_id)['branch']}:attempts.txt") == "1\n2"
-    assert [path.read_text() for path in root.glob("set-aside/*/unsaved.txt")] == ["precious"]
+    assert [path.read_text() for path in settings.KINGDOM_HOME.glob(f"set-aside/{task_id}/*/unsaved.txt")] == [
+        "precious"
+    ]
 
 
 def test_a_repository_with_no_commit_is_not_the_workers_fault(court, tmp_path):

@@ -1,29 +1,40 @@
 """A Supervisor's commands over executions. They record a wish; the runner makes it true."""
 
-from pathlib import Path
+from contextlib import suppress
+from typing import Any
 
+from django.conf import settings
+
+from governance.actions import gate
 from governance.actions.entry import Entry, Receipt, action
 from governance.actions.tasks import supervised
 from governance.bells import Bell
-from governance.executors.registry import executor_for
 from governance.models import Binding, Execution, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import ExecutionState, Role, TaskStatus
+from governance.workspace.confinement.mechanisms import choose
 
 
-@action(Role.SUPERVISOR)
+def _probe(fields: dict[str, Any]) -> dict[str, Any]:
+    """Trying the confinement runs a program, so the first start does it before its transaction."""
+    with suppress(Refusal):
+        choose(settings.KINGDOM_SITE.confinement)
+    return {}
+
+
+@action(Role.SUPERVISOR, _probe)
 def start(entry: Entry, *, task_id: str) -> Receipt:
     task, supervisor = supervised(entry, task_id, "start", "started")
-    territory = task.territory
-    territory.require_active()
-    worker = entry.find_seat(Role.WORKER, task.worker_id)
-    if worker is None:
-        raise Refusal(Code.WORKER_BINDING_INVALID, "The task's Worker is retired. Reassign the task first.")
-    executor = executor_for(worker.agent)
-    if territory.workspace_path and not Path(territory.workspace_path).is_dir():
-        raise Refusal(Code.EXECUTOR_UNAVAILABLE, f"The territory's folder {territory.workspace_path} is gone.")
+    execution = launch(entry, task, supervisor)
+    held = f" It waits, since {execution.worker} is on hold." if execution.worker.held_until else ""
+    return Receipt(f"Attempt {execution.attempt_no} is starting.{held}", task, execution)
 
+
+def launch(entry: Entry, task: Task, supervisor: Binding, *, retry_no: int = 0) -> Execution:
+    """Queue the next attempt. A refusal comes before anything is written."""
+    clearance = gate.clear(task)
+    territory, worker, executor = task.territory, clearance.worker, clearance.executor
     attempts = [latest.attempt_no for latest in (task.latest_claim, task.latest_execution) if latest]
     execution = Execution(
         task=task,
@@ -31,18 +42,22 @@ def start(entry: Entry, *, task_id: str) -> Receipt:
         worker=worker,
         supervisor=supervisor,
         executor=executor.name,
+        permission=clearance.grant.level,
+        model=clearance.agent.model,
+        retry_no=retry_no,
         folder=None if territory.branch else territory.workspace_path,
     )
     facts = {"attempt_no": execution.attempt_no, "worker_binding_id": worker.pk, "executor": executor.name}
     opened = entry.log(EventType.SESSION_STARTED, supervisor, execution, task_id=task.pk, **facts)
     started = entry.log(EventType.WORKER_EXECUTION_STARTED, supervisor, task, execution_id=execution.pk, **facts)
+    changes = {"latest_execution": execution, "worker": worker, "awaits_release": False}
     if task.status == TaskStatus.ASSIGNED:
-        Task.objects.advance(task, TaskStatus.RUNNING, started, latest_execution=execution)
+        Task.objects.advance(task, TaskStatus.RUNNING, started, **changes)
     else:
-        Task.objects.amend(task, started, latest_execution=execution)
+        Task.objects.amend(task, started, **changes)
     Execution.objects.open(execution, opened)
     entry.queue(execution)
-    return Receipt(f"Attempt {execution.attempt_no} is starting.", task, execution)
+    return execution
 
 
 def _live(entry: Entry, execution_id: str) -> tuple[Execution, Binding]:

@@ -3,11 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from django.db import transaction
+
+from governance.actions import holds
 from governance.actions.entry import Entry, entering
-from governance.models import Claim, Execution, Task
+from governance.models import Claim, DailyUse, Execution, Task, TranscriptPart
 from governance.rules.callers import HOST
 from governance.rules.claims import Claimed, Ending, Failed, Interrupted
 from governance.rules.events import RECLAIMED, EventType
+from governance.rules.limits import PROVIDER_REFUSED, Usage
 from governance.rules.states import ExecutionState, TaskStatus
 from governance.rules.text import timestamp
 
@@ -45,6 +49,23 @@ def beat(runner: str, execution_ids: Collection[str]) -> None:
         Execution.objects.beat(runner, execution_ids, entry.now)
 
 
+@transaction.atomic
+def transcribe(execution_id: str, first: int, parts: list[list[list[str]]], replaced: int | None) -> None:
+    if replaced:
+        TranscriptPart.objects.filter(execution=execution_id, number=replaced).delete()
+    TranscriptPart.objects.bulk_create(
+        TranscriptPart(execution_id=execution_id, number=number, entries=entries)
+        for number, entries in enumerate(parts, first)
+    )
+
+
+@transaction.atomic
+def progress(execution: Execution, usage: Usage, more: Usage, session_id: str | None, activity: str | None) -> Usage:
+    """Record what an execution has spent, and return what its territory has spent today."""
+    Execution.objects.meter(execution.pk, usage, session_id, activity)
+    return DailyUse.objects.add(execution.task.territory_id, more)
+
+
 def _held(execution_id: str, runner: str) -> Execution | None:
     execution = Execution.objects.require(execution_id)
     return execution if execution.is_live and execution.runner == runner else None
@@ -70,6 +91,8 @@ def finish(execution_id: str, runner: str, report: Report) -> None:
                 _fail(entry, execution, detail, report)
             case Interrupted() as cause:
                 _interrupt(entry, execution, cause, report)
+                if cause.reason == PROVIDER_REFUSED:
+                    holds.put_on_hold(entry, execution, cause.detail)
 
 
 def reclaim(execution_id: str, runner: str) -> None:
@@ -129,6 +152,4 @@ def _interrupt(entry: Entry, execution: Execution, cause: Interrupted, report: R
         previous_state=execution.state,
         last_heartbeat_at=timestamp(execution.heartbeat_at),
     )
-    Execution.objects.advance(
-        execution, ExecutionState.ABORTED, event, detail=cause.detail, session_id=report.session_id
-    )
+    Execution.objects.advance(execution, ExecutionState.ABORTED, event, detail=cause.detail)

@@ -1,12 +1,11 @@
-"""Planning a task, giving it a Worker, and ruling on it."""
+"""Giving a task a Worker, and ruling on it."""
 
-from typing import Any
-
+from governance.actions import gate, permissions, planning
 from governance.actions.entry import Entry, Receipt, action
-from governance.models import Binding, Review, Task, Territory
+from governance.models import Binding, Review, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import VERDICT_EVENTS, EventType
-from governance.rules.states import Decision, Role, TaskStatus, TerritoryStatus
+from governance.rules.states import Decision, Role, TaskStatus
 
 
 def supervised(entry: Entry, task_id: str, offer: str, verb: str) -> tuple[Task, Binding]:
@@ -15,19 +14,6 @@ def supervised(entry: Entry, task_id: str, offer: str, verb: str) -> tuple[Task,
     supervisor = entry.acting(Role.SUPERVISOR, task.territory)
     task.require_offer(offer, verb)
     return task, supervisor
-
-
-def _territory(territory_id: str | None) -> Territory:
-    if territory_id and Territory.objects.exists():
-        territory = Territory.objects.require(territory_id)
-        territory.require_active()
-        return territory
-    match Territory.objects.filter(status=TerritoryStatus.ACTIVE)[:2][::1]:
-        case [only]:
-            return only
-        case []:
-            raise Refusal(Code.TERRITORY_MISSING, "There is no active territory. The Owner must create one.")
-    raise Refusal(Code.TERRITORY_AMBIGUOUS, "There are several territories. Name one with territory_id.")
 
 
 def _worker(entry: Entry, worker_id: str | None) -> Binding:
@@ -43,18 +29,6 @@ def _worker(entry: Entry, worker_id: str | None) -> Binding:
     raise Refusal(Code.WORKER_AMBIGUOUS, "There are several Workers. Name one with worker_binding_id.")
 
 
-def _add(entry: Entry, task: Task, planner: Binding) -> None:
-    event = entry.log(
-        EventType.TASK_PLANNED,
-        planner,
-        task,
-        title=task.title,
-        territory_id=task.territory_id,
-        acceptance_criteria=task.acceptance_criteria,
-    )
-    Task.objects.plan(task, event)
-
-
 def _hand_to(entry: Entry, task: Task, worker: Binding, supervisor: Binding) -> None:
     event = entry.log(
         EventType.TASK_ASSIGNED, supervisor, task, worker_binding_id=worker.pk, worker_role_name=worker.role_name
@@ -62,17 +36,11 @@ def _hand_to(entry: Entry, task: Task, worker: Binding, supervisor: Binding) -> 
     Task.objects.advance(task, TaskStatus.ASSIGNED, event, worker=worker)
 
 
-@action(Role.CHANCELLOR)
-def plan(entry: Entry, /, *, territory_id: str | None = None, **content: Any) -> Receipt:
-    task = Task(territory=_territory(territory_id), **content)
-    _add(entry, task, entry.acting(Role.CHANCELLOR))
-    return Receipt("The task is planned.", task)
-
-
 @action(Role.SUPERVISOR)
 def assign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None) -> Receipt:
     task, supervisor = supervised(entry, task_id, "assign", "assigned")
-    worker = _worker(entry, worker_binding_id)
+    pinned = gate.worker_of(task)
+    worker = _worker(entry, worker_binding_id or (pinned.pk if pinned else None))
     _hand_to(entry, task, worker, supervisor)
     return Receipt(f"The task is assigned to {worker}.", task)
 
@@ -91,7 +59,8 @@ def reassign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None
             previous_worker_binding_id=task.worker_id,
             reason=reason,
         )
-        Task.objects.amend(task, event, worker=worker)
+        handover = {key: value for key, value in task.handover.items() if key != "worker_binding_id"}
+        Task.objects.amend(task, event, worker=worker, handover=handover, awaits_release=False)
     return Receipt(f"The task is assigned to {worker}.", task)
 
 
@@ -120,6 +89,8 @@ def review(
         worker_binding_id=claim.worker_id,
     )
     Task.objects.judge(task, Review.objects.record(claim, supervisor, decision, reason, event))
+    if decision is Decision.REWORK:
+        permissions.rearm_after_rework(entry, task, supervisor)
     return Receipt(f"The verdict is {decision}, and the task is {task.status}.", task)
 
 
@@ -148,6 +119,6 @@ def rerun(
     copy = original.copy(rerun_of=original, rerun_reason=reason, start_point=original.branch if from_branch else None)
     event = entry.log(EventType.TASK_RERUN, supervisor, original, copy_task_id=copy.pk, reason=reason)
     Task.objects.amend(original, event)
-    _add(entry, copy, supervisor)
+    planning.add(entry, copy, supervisor)
     _hand_to(entry, copy, worker, supervisor)
     return Receipt(f"A copy of the task is assigned to {worker}.", copy)

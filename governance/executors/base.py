@@ -1,17 +1,23 @@
 import logging
+import re
 import shutil
 import signal
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from governance.executors.meter import Meter
+from governance.executors.transcript import Transcript
 from governance.rules.agents import Agent
-from governance.rules.claims import Ending, Failed, Interrupted
+from governance.rules.claims import Claimed, Ending, Failed, Interrupted
 from governance.rules.prompts import Brief
 from governance.rules.text import excerpt
 from governance.workspace.cell import Cell
-from governance.workspace.processes import Cut
+from governance.workspace.git import WorkspaceError
+from governance.workspace.processes import Child, Cut
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +27,18 @@ class Job:
     agent: Agent
     brief: Brief
     cell: Cell
-    private: Path
-    session_id: str | None = None
+    transcript: Transcript
+    meter: Meter
+    goal_run: bool = True
+    session_id: str | None = None  # the session to reuse, and then the one in use
+
+    def spawn(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> AbstractContextManager[Child]:
+        return self.cell.spawn(argv, env, named=self.agent.command)
+
+    def name_session(self, reported: object) -> None:
+        """The name goes into commands and file patterns later."""
+        if isinstance(reported, str) and re.fullmatch(r"\w[\w.:-]{0,199}", reported, re.ASCII):
+            self.session_id = reported
 
 
 class WorkerExecutor(ABC):
@@ -31,7 +47,9 @@ class WorkerExecutor(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     program: ClassVar[tuple[str, ...]] = ()  # what to run when the seat gives no command
-    variables: ClassVar[tuple[str, ...]] = ()  # the server's variables that this runtime needs
+    install: ClassVar[str] = ""
+    variables: ClassVar[tuple[str, ...]] = ()  # patterns for the server's variables that it needs
+    takes_a_model: ClassVar[bool] = True
 
     def command(self, agent: Agent) -> tuple[str, ...]:
         return agent.command or self.program
@@ -42,17 +60,33 @@ class WorkerExecutor(ABC):
             return f"{agent.name} has no command. Give its seat one."
         # A relative path names a file of the workspace, which does not exist yet.
         if ("/" not in command[0] or command[0].startswith("/")) and not shutil.which(command[0]):
-            return f"{agent.name} needs the program {command[0]}, which the server cannot find."
+            remedy = f" To get it: {self.install}" if self.install else ""
+            return f"{agent.name} needs the program {command[0]}, which the server cannot find.{remedy}"
         return None
+
+    def sign_ins(self) -> list[Path]:
+        """Where the user's own copy of the agent keeps its sign-in."""
+        return []
+
+    def furnish(self, job: Job) -> dict[str, str]:
+        """Put the agent's sign-in and model settings in its private home, and return the variables that it needs."""
+        return {}
 
     def run(self, job: Job) -> Ending:
         try:
-            return self.work(job)
+            ending = self.work(job)
         except Cut as cut:
-            return cut.cause
+            ending = cut.cause
+        except (WorkspaceError, OSError) as error:
+            ending = job.cell.leash.cause or Interrupted("cannot-launch", excerpt(str(error)))
         except Exception as error:
             log.exception("The %s runtime broke down", self.name)
-            return job.cell.leash.cause or Interrupted("host-error", excerpt(f"Kingdom could not run it: {error!r}"))
+            ending = job.cell.leash.cause or Interrupted("host-error", excerpt(f"Kingdom could not run it: {error!r}"))
+        mask = job.transcript.mask
+        if isinstance(ending, Claimed):
+            lists = tuple(map(mask, ending.artifacts)), tuple(map(mask, ending.risks))
+            return Claimed(ending.outcome, mask(ending.summary), *lists)
+        return replace(ending, detail=excerpt(mask(ending.detail), 3000))
 
     @abstractmethod
     def work(self, job: Job) -> Ending: ...

@@ -1,10 +1,33 @@
-from governance.executors.base import WorkerExecutor
+from governance.executors.acp import Acp
+from governance.executors.base import Job, WorkerExecutor
+from governance.executors.builtin import Builtin
 from governance.executors.claude import Claude
+from governance.executors.codex import Codex
 from governance.executors.command import Command
+from governance.executors.dsh import Dsh
+from governance.executors.gemini import Gemini
+from governance.executors.opencode import OpenCode
 from governance.rules.agents import Agent
 from governance.rules.errors import Code, Refusal
+from governance.workspace.environment import picked
 
-EXECUTORS: dict[str, WorkerExecutor] = {executor.name: executor for executor in (Claude(), Command())}
+AGENTS = (Claude(), Codex(), Gemini(), OpenCode(), Dsh())
+
+
+class AnyAcp(Acp):
+    """An adapter such as `codex-acp` is lent the sign-in of the agent that it is named after."""
+
+    def furnish(self, job: Job) -> dict[str, str]:
+        programs = [word.rpartition("/")[2] for word in job.agent.command]
+        for agent in AGENTS:
+            if any(program == agent.name or program.startswith(f"{agent.name}-") for program in programs):
+                env = picked(agent.variables)
+                job.cell.home.note_secrets(env)
+                return env | agent.furnish(job)
+        return {}
+
+
+EXECUTORS: dict[str, WorkerExecutor] = {each.name: each for each in (*AGENTS, Builtin(), AnyAcp(), Command())}
 
 
 def executor_for(agent: Agent) -> WorkerExecutor:
@@ -17,5 +40,5 @@ def executor_for(agent: Agent) -> WorkerExecutor:
 
 
 def installed() -> list[WorkerExecutor]:
-    """The runtimes whose own program is on this machine."""
-    return [executor for executor in EXECUTORS.values() if not executor.lacks(Agent(executor.title, executor.name))]
+    """The agents whose own program is on this machine."""
+    return [agent for agent in AGENTS if not agent.lacks(Agent(agent.title, agent.name))]

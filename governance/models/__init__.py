@@ -1,3 +1,4 @@
+from governance.models.activity import DailyUse, TranscriptPart
 from governance.models.base import reading
 from governance.models.binding import Binding
 from governance.models.claim import Claim
@@ -12,6 +13,7 @@ from governance.models.territory import Territory
 __all__ = [
     "Binding",
     "Claim",
+    "DailyUse",
     "Event",
     "Execution",
     "Kingdom",
@@ -20,5 +22,6 @@ __all__ = [
     "Task",
     "Territory",
     "Token",
+    "TranscriptPart",
     "reading",
 ]

@@ -37,9 +37,12 @@ class Binding(LedgerRow):
     runtime_type = models.TextField(null=True)
     command = models.JSONField(default=list)
     model = models.TextField(null=True)
+    endpoint = models.TextField(null=True)
     env = models.JSONField(default=list)
     created_seq = models.IntegerField()
     created_at = models.DateTimeField()
+    held_until = models.DateTimeField(null=True)
+    hold_reason = models.TextField(null=True)
     retired_at = models.DateTimeField(null=True)
 
     objects: ClassVar[BindingManager] = BindingManager()
@@ -55,4 +58,4 @@ class Binding(LedgerRow):
 
     @property
     def agent(self) -> Agent:
-        return Agent(self.role_name, self.runtime_type, tuple(self.command), self.model, tuple(self.env))
+        return Agent(self.role_name, self.runtime_type, tuple(self.command), self.model, tuple(self.env), self.endpoint)

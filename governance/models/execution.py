@@ -1,4 +1,5 @@
 from collections.abc import Collection
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ from governance.models.binding import Binding
 from governance.models.event import Event
 from governance.models.task import Task
 from governance.rules.errors import Code, LedgerViolation, Refusal
+from governance.rules.limits import Usage
 from governance.rules.states import EXECUTION_MOVES, LIVE, ExecutionState
 
 IS_LIVE = models.Q(ended_at=None)
@@ -25,7 +27,7 @@ class ExecutionManager(LedgerManager["Execution"]):
     def ready(self) -> models.QuerySet["Execution"]:
         """The queued executions that could launch now."""
         busy = self.held().exclude(folder=None).values("folder")
-        return self.live().filter(state=ExecutionState.STARTING).exclude(folder__in=busy)
+        return self.live().filter(state=ExecutionState.STARTING, worker__held_until=None).exclude(folder__in=busy)
 
     def require(self, execution_id: str) -> "Execution":
         execution = self.filter(pk=execution_id).first()
@@ -56,8 +58,12 @@ class ExecutionManager(LedgerManager["Execution"]):
         self._write(execution, event, changes)
 
     def beat(self, runner: str, execution_ids: Collection[str], now: datetime) -> None:
-        """Renew a runner's leases. It is the one write that appends no event."""
         models.QuerySet(self.model).filter(IS_LIVE, pk__in=execution_ids, runner=runner).update(heartbeat_at=now)
+
+    def meter(self, execution_id: str, usage: Usage, session_id: str | None, activity: str | None) -> None:
+        """Like a heartbeat, this appends no event."""
+        changes = asdict(usage) | {"session_id": session_id, "activity": activity}
+        models.QuerySet(self.model).filter(IS_LIVE, pk=execution_id).update(**changes)
 
     def _write(self, execution: "Execution", event: Event, changes: dict[str, Any]) -> None:
         if not execution.is_live or not self._change(execution, changes, state=execution.state):
@@ -78,6 +84,15 @@ class Execution(LedgerRow):
     state = models.TextField(choices=choices(ExecutionState))
     detail = models.TextField(null=True)
     session_id = models.TextField(null=True)
+    permission = models.TextField()
+    model = models.TextField(null=True)
+    retry_no = models.IntegerField(default=0, help_text="How many times in a row the host has started it again.")
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost_usd = models.FloatField(default=0)
+    turns = models.IntegerField(default=0)
+    seconds = models.FloatField(default=0)
+    activity = models.TextField(null=True, help_text="The last thing that it was seen doing.")
     runner = models.TextField(null=True, help_text="The runner that holds the lease. Empty while queued.")
     folder = models.TextField(null=True, help_text="A plain folder, which no other execution may use meanwhile.")
     created_seq = models.IntegerField()

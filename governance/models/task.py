@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db import models
@@ -8,6 +9,7 @@ from governance.models.event import Event
 from governance.models.territory import Territory
 from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.offers import AT_REST, Offers, offers
+from governance.rules.permissions import Permission
 from governance.rules.states import TASK_MOVES, VERDICTS, Decision, TaskStatus
 from governance.workspace.workspaces import Ground
 
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
     from governance.models.execution import Execution
     from governance.models.review import Review
 
-CONTENT = ("title", "description", "acceptance_criteria")
+CONTENT = ("title", "description", "prompt", "acceptance_criteria")
+PINS = ("permission", "model", "goal_run", "reuse_session", "handover", "limits")
 
 
 class TaskManager(LedgerManager["Task"]):
@@ -40,6 +43,7 @@ class TaskManager(LedgerManager["Task"]):
 
     def plan(self, task: "Task", event: Event) -> None:
         task.status = TaskStatus.CREATED
+        task.pinned_permission = task.handover.get("permission") or task.permission
         task.created_at = task.updated_at = event.created_at
         task.created_seq = task.changed_seq = event.seq
         self._add(task)
@@ -47,6 +51,9 @@ class TaskManager(LedgerManager["Task"]):
     def amend(self, task: "Task", event: Event, **changes: Any) -> None:
         if "status" in changes:
             raise LedgerViolation("A task's status changes only by advance() or judge().")
+        if changes.keys() & {"handover", "permission"}:
+            handed = changes.get("handover", task.handover).get("permission")
+            changes["pinned_permission"] = handed or changes.get("permission", task.permission)
         self._write(task, event, changes)
 
     def advance(self, task: "Task", target: TaskStatus, event: Event, **changes: Any) -> None:
@@ -79,6 +86,17 @@ class Task(LedgerRow):
     title = models.TextField()
     description = models.TextField(null=True)
     acceptance_criteria = models.TextField(null=True)
+    prompt = models.TextField(null=True)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    permission = models.TextField(null=True, choices=choices(Permission))
+    model = models.TextField(null=True)
+    goal_run = models.BooleanField(default=True)
+    reuse_session = models.BooleanField(default=False)
+    handover = models.JSONField(default=dict)
+    limits = models.JSONField(default=dict)
+    pinned_permission = models.TextField(null=True, help_text="Its handover's, else its own.")
+    confirmed = models.TextField(null=True, help_text="The digest of what a person saw when they confirmed it.")
+    awaits_release = models.BooleanField(default=False, help_text="It starts again when its Worker's hold ends.")
     status = models.TextField(choices=choices(TaskStatus))
     worker = models.ForeignKey(Binding, models.PROTECT, null=True, related_name="tasks", db_index=False)
     latest_claim = models.ForeignKey("Claim", models.PROTECT, null=True, related_name="+")
@@ -101,6 +119,11 @@ class Task(LedgerRow):
             models.Index(fields=["territory", "created_seq"], name="task_by_territory"),
             models.Index(fields=["territory", "status", "created_seq"], name="task_by_territory_status"),
             models.Index(fields=["worker", "status", "created_seq"], name="task_by_worker_status"),
+            models.Index(
+                fields=["pinned_permission", "status"],
+                condition=models.Q(pinned_permission__isnull=False),
+                name="pinned_tasks",
+            ),
         ]
         constraints = [
             one_of("status", TaskStatus, "task_status_is_known"),
@@ -114,7 +137,23 @@ class Task(LedgerRow):
 
     def copy(self, **links: Any) -> "Task":
         """A new task that asks for the same work."""
-        return Task(territory=self.territory, **{name: getattr(self, name) for name in CONTENT}, **links)
+        return Task(territory=self.territory, **{name: getattr(self, name) for name in (*CONTENT, *PINS)}, **links)
+
+    def lineage(self) -> Iterator["Task"]:
+        """This task, then its ancestors, nearest first."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    def subtree(self, **only: Any) -> list["Task"]:
+        """This task, then its descendants by generation, in one query for each generation."""
+        found, generation = [self], {self.pk: self}
+        while children := list(Task.objects.shown().select_related("worker").filter(parent__in=generation, **only)):
+            for child in children:
+                child.parent, child.territory = generation[child.parent_id or ""], self.territory
+            found += children
+            generation = {child.pk: child for child in children}
+        return found
 
     @property
     def ground(self) -> Ground:

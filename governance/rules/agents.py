@@ -10,3 +10,4 @@ class Agent:
     command: tuple[str, ...] = ()
     model: str | None = None
     env: tuple[str, ...] = ()  # names of the server's variables to pass on
+    endpoint: str | None = None

@@ -16,6 +16,12 @@ class Caller:
     name: str  # as events record it
     roles: frozenset[Role]
     seat_id: str | None = None
+    is_person: bool = False  # signed in, in a browser
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether its words may steer a task whose permission a person has confirmed."""
+        return self.is_person or Role.OWNER in self.roles
 
     def may_act_as(self, role: Role, mode: AuthMode) -> bool:
         if Role.OWNER in self.roles or role in self.roles:

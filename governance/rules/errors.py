@@ -34,6 +34,11 @@ class Code(Word):
     ILLEGAL_EXECUTION_STATE = auto()
     EXECUTOR_UNAVAILABLE = auto()
     WORKER_EXECUTION_FAILED = auto()
+    TASK_LOCKED = auto()
+    INVALID_PARENT = auto()
+    PERMISSION_UNCONFIRMED = auto()
+    STALE_CONFIRMATION = auto()
+    LIMIT_SPENT = auto()
     TOKEN_NOT_FOUND = auto()
 
 

@@ -17,6 +17,9 @@ class Brief:
     description: str | None
     acceptance_criteria: str | None
     attempt_no: int
+    prompt: str | None = None
+    references: Sequence[str] = ()
+    read_only: bool = False
     reworks: Sequence[SentBack] = ()  # newest first
     interruption: str | None = None
     rerun_reason: str | None = None
@@ -24,8 +27,9 @@ class Brief:
 
 def prompt(brief: Brief, how_to_claim: str) -> str:
     sections = {
-        "Task": "\n\n".join(filter(None, [brief.title, brief.description])),
+        "Task": "\n\n".join(filter(None, [brief.title, brief.description, brief.prompt])),
         "Acceptance criteria": brief.acceptance_criteria,
+        "References": "\n".join(f"- {reference}" for reference in brief.references),
         "Why this task is being run again": brief.rerun_reason,
     }
     if brief.reworks:
@@ -44,6 +48,8 @@ def prompt(brief: Brief, how_to_claim: str) -> str:
         f"You are a Worker in Kingdom, on attempt {brief.attempt_no} of the task below. Work in the current folder. "
         "Nobody can answer questions while you work. Do not commit or switch branches: the host saves your files."
     )
+    if brief.read_only:
+        opening += " The folder is read-only: give your findings in your claim."
     if brief.attempt_no > 1:
         opening += " The files of earlier attempts are still there."
     return "\n\n".join([opening, *(f"# {heading}\n\n{text}" for heading, text in sections.items() if text)]) + "\n"

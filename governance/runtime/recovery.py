@@ -1,5 +1,6 @@
 """Finds the executions whose runner is gone."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -8,8 +9,11 @@ from django.utils import timezone
 
 from governance.actions import reports
 from governance.models import Execution
-from governance.workspace import processes
+from governance.workspace import files, processes
+from governance.workspace.cell import temporary_folder
+from governance.workspace.homes import PrivateHome
 from governance.workspace.locks import is_held
+from governance.workspace.workspaces import root_of
 
 LEASE = timedelta(seconds=30)
 
@@ -29,10 +33,14 @@ def _is_gone(runner: str, heartbeat: datetime | None) -> bool:
 def reclaim_orphans() -> None:
     # Listed first: a runner that is dead by now can take nothing more, so its sign can go afterwards.
     dead = [sign for sign in sign_of_life("any").parent.iterdir() if not is_held(sign)]
-    for execution_id, runner, heartbeat in Execution.objects.held().values_list("pk", "runner", "heartbeat_at"):
+    held = Execution.objects.held().values_list("pk", "task", "runner", "heartbeat_at")
+    for execution_id, task_id, runner, heartbeat in held:
         assert runner
         if _is_gone(runner, heartbeat):
             processes.sweep(execution_id)
+            with suppress(OSError):
+                PrivateHome(root_of(settings.KINGDOM_SITE, task_id)).call_in()
+                files.remove_tree(temporary_folder(execution_id))
             reports.reclaim(execution_id, runner)
     for sign in dead:
         sign.unlink(missing_ok=True)

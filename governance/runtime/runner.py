@@ -11,18 +11,19 @@ from django.conf import settings
 from huey.api import Huey
 from huey.contrib import djhuey
 
-from governance.actions import reports
+from governance.actions import holds, reports
 from governance.actions.entry import execution_queued
 from governance.bells import Bell, Listener
 from governance.models import Execution
 from governance.rules.claims import Interrupted
-from governance.runtime.attempt import attempt
+from governance.rules.text import excerpt
+from governance.runtime.attempt import Attempt
 from governance.runtime.recovery import reclaim_orphans, sign_of_life
 from governance.workspace.locks import acquire
-from governance.workspace.processes import Leash
 
 HUEY = cast(Huey, djhuey.HUEY)
 BEAT_SECONDS = 5
+TICK_SECONDS = 0.5
 RECALLED = Interrupted("aborted", "The execution was ended in the ledger.")
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Runner:
         unseen = settings.KINGDOM_HOME / f"runner-{self.id}"
         self._life = acquire(unseen)
         unseen.rename(sign_of_life(self.id))
-        self._leashes: dict[str, Leash] = {}
+        self._attempts: dict[str, Attempt] = {}
         self._changed = threading.Condition()
         self._closing = False
 
@@ -43,13 +44,14 @@ class Runner:
         with self._changed:
             execution = None if self._closing else reports.take(execution_id, self.id)
             if execution:
-                leash = self._leashes[execution_id] = Leash(execution_id)
+                attempt = self._attempts[execution_id] = Attempt(execution)
+                self._changed.notify_all()
         if execution:
             try:
-                reports.finish(execution_id, self.id, attempt(execution, leash))
+                reports.finish(execution_id, self.id, attempt.run())
             finally:
                 with self._changed:
-                    del self._leashes[execution_id]
+                    del self._attempts[execution_id]
                     self._changed.notify_all()
             self.ring_for_ready()
 
@@ -67,10 +69,23 @@ class Runner:
                 log.exception("The runner's upkeep failed, and will be tried again")
             listener.wait(BEAT_SECONDS if settled else 0.1)
 
+    def monitor(self) -> None:
+        """Transcripts and limits."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._attempts)
+            time.sleep(TICK_SECONDS)
+            for attempt in list(self._attempts.values()):
+                try:
+                    attempt.tick()
+                except Exception as error:  # without its meter it would run unbounded
+                    log.exception("Execution %s cannot be watched", attempt.execution.pk)
+                    attempt.leash.cut(Interrupted("host-error", excerpt(f"Kingdom could not watch it: {error!r}")))
+
     def obey(self) -> bool:
         """Make the processes match the ledger, and say whether they do."""
         with self._changed:
-            leashes = dict(self._leashes)
+            leashes = {execution_id: attempt.leash for execution_id, attempt in self._attempts.items()}
             held = {execution.pk: execution for execution in Execution.objects.held().filter(runner=self.id)}
         for execution_id in held.keys() - leashes.keys():  # its report could not be written
             reports.reclaim(execution_id, self.id)
@@ -89,9 +104,10 @@ class Runner:
         return settled
 
     def sweep(self) -> None:
-        if held := list(self._leashes):
+        if held := list(self._attempts):
             reports.beat(self.id, held)
         reclaim_orphans()
+        holds.release_the_due()
         self.ring_for_ready()
 
     def ring_for_ready(self) -> None:
@@ -104,9 +120,9 @@ class Runner:
         """End every execution as lost, and wait a while for their files to be saved."""
         with self._changed:
             self._closing = True
-            for leash in self._leashes.values():
-                leash.cut(reports.LOST)
-            self._changed.wait_for(lambda: not self._leashes, seconds)
+            for attempt in self._attempts.values():
+                attempt.leash.cut(reports.LOST)
+            self._changed.wait_for(lambda: not self._attempts, seconds)
 
 
 @cache

@@ -1,28 +1,109 @@
 """The surroundings in which an execution's programs run."""
 
-import os
+import re
+import shlex
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from governance.workspace.processes import Child, Leash
+from governance.workspace import files
+from governance.workspace.confinement.bounds import Access, Bounds, surroundings
+from governance.workspace.confinement.mechanisms import Choice, Mechanism, choose
+from governance.workspace.environment import basics
+from governance.workspace.homes import PrivateHome
+from governance.workspace.processes import STDOUT, Child, Leash
 
-PASSED_ON = {"PATH", "HOME", "LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "SHELL", "TMPDIR"}
+
+@dataclass(frozen=True)
+class Site:
+    """The machine's settings for workspaces."""
+
+    home: Path
+    confinement: Choice = Choice.AUTO
+    readable: tuple[str, ...] = ()
+
+    def bounds(self, checkout: Path | None, env: Mapping[str, str]) -> Bounds:
+        bounds = surroundings(self.home, checkout, env)
+        bounds.show_named(self.readable)
+        return bounds
 
 
-def passed_on(extra: Iterable[str]) -> dict[str, str]:
-    return {name: os.environ[name] for name in (*PASSED_ON, *extra) if name in os.environ}
-
-
-@dataclass
+@dataclass(frozen=True)
 class Cell:
     leash: Leash
     folder: Path
-    env: dict[str, str]
+    home: PrivateHome
+    env: Mapping[str, str]
     holding: tuple[int, ...]
+    bounds: Bounds
+    mechanism: Mechanism | None  # None at full access
 
-    def spawn(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> AbstractContextManager[Child]:
-        program = shutil.which(argv[0]) or argv[0]
-        return self.leash.spawn([program, *argv[1:]], self.env | dict(env), self.folder, self.holding)
+    def granting(self, access: Access, *paths: Path) -> "Cell":
+        bounds = self.bounds.copy()
+        bounds.grant(access, *paths)
+        return replace(self, bounds=bounds)
+
+    def spawn(
+        self, argv: Sequence[str], env: Mapping[str, str] = {}, *, named: Sequence[str] = ()
+    ) -> AbstractContextManager[Child]:
+        """`named` are words that the Owner wrote. The files among them become readable."""
+        argv = [argv[0] if "/" in argv[0] else shutil.which(argv[0]) or argv[0], *argv[1:]]
+        if self.mechanism:
+            bounds = self.bounds.copy()
+            bounds.show_program(argv[0])
+            bounds.show_named(named)
+            argv = [*self.mechanism.prefix(bounds, self.folder), *argv]
+        return self.leash.spawn(argv, {**self.env, **env}, self.folder, self.holding)
+
+    def shell(self, text: str, env: Mapping[str, str] = {}) -> AbstractContextManager[Child]:
+        """Run the Owner's shell text, with its errors among its output."""
+        named = [word.strip("'\"") for word in re.findall(r"""(?<![^\s;&|(])('/[^']*'|"/[^"]*"|/[^\s;&|)]*)""", text)]
+        return self.spawn(["/bin/sh", "-c", f"exec 2>&1\n{text}"], env, named=named)
+
+    def ask(self, argv: Sequence[str]) -> bytes:
+        """The start of what one of the host's own helpers prints."""
+        answer = b""
+        with self.spawn(argv) as child:
+            for count, (stream, chunk) in enumerate(child.output()):
+                answer += chunk if stream == STDOUT else b""
+                if count > 10:
+                    break
+        return answer
+
+
+def temporary_folder(mark: str) -> Path:
+    """Not in Kingdom's home, whose path may be too long for a socket's."""
+    return Path(tempfile.gettempdir()).resolve() / f"kingdom-{mark[:13]}"
+
+
+@contextmanager
+def furnished(
+    site: Site,
+    leash: Leash,
+    *,
+    folder: Path,
+    home: PrivateHome,
+    cache: Path,
+    checkout: Path | None,
+    holding: tuple[int, ...],
+    confined: bool = True,
+) -> Iterator[Cell]:
+    """A cell that can write to its home, its cache and a temporary folder. The caller grants the rest."""
+    temporary = temporary_folder(leash.mark)
+    files.remove_tree(temporary)
+    temporary.mkdir(0o700)
+    try:
+        cache.mkdir(0o700, parents=True, exist_ok=True)
+        cache.touch()  # so that it is not taken for abandoned
+        env = basics(home.path, temporary, cache)
+        # A login shell, which some agents use, would put back the system's PATH.
+        home.put(".profile", f"export PATH={shlex.quote(env.get('PATH', ''))}\n")
+        home.put(".gitconfig", "[user]\nname = Kingdom Worker\nemail = worker@kingdom.invalid\n")
+        bounds = site.bounds(checkout, env)
+        bounds.grant(Access.WRITE, home.path, temporary, cache)
+        yield Cell(leash, folder, home, env, holding, bounds, choose(site.confinement) if confined else None)
+    finally:
+        files.remove_tree(temporary)

@@ -40,7 +40,12 @@ class Git:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def tip(self, branch: str) -> str | None:
-        return self.commit_of(f"refs/heads/{branch}")
+        return self.tips(branch).get(branch)
+
+    def tips(self, *branches: str | None) -> dict[str | None, str]:
+        wanted = [f"refs/heads/{branch}" for branch in branches if branch]
+        lines = self("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *wanted).split("\n")
+        return {name: commit for name, _, commit in (line.partition(" ") for line in lines) if name in branches}
 
     def checked_out(self) -> str | None:
         reference = self.ask("symbolic-ref", "--quiet", "HEAD")

@@ -1,6 +1,7 @@
 """File locks. The kernel frees one when its last holder dies, so none is ever stale."""
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,18 +10,25 @@ from pathlib import Path
 
 def acquire(path: Path, *, wait: bool = True) -> int:
     """Return a descriptor that holds the lock until it is closed. Raise BlockingIOError rather than wait, if asked."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BaseException:
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        if os.fstat(descriptor).st_nlink:  # its last holder may have deleted it
+            return descriptor
         os.close(descriptor)
-        raise
-    return descriptor
+
+
+def named_lock(home: Path, name: Path) -> Path:
+    return home / "locks" / hashlib.sha256(os.fsencode(name)).hexdigest()[:32]
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[int]:
-    descriptor = acquire(path)
+def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
+    descriptor = acquire(path, wait=wait)
     try:
         yield descriptor
     finally:

@@ -41,7 +41,7 @@ def _branch(repository: Repository, wanted: str | None) -> str:
     git = repository.git
     current = git.checked_out()
     if wanted and wanted != current:
-        if git.ask("for-each-ref", "--format=%(refname)", f"refs/heads/{wanted}") != f"refs/heads/{wanted}":
+        if not git.tip(wanted):
             raise Refusal(Code.INVALID_INPUT, f"branch: the repository has no branch {wanted}.")
         return wanted
     if current is None:

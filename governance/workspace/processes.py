@@ -16,11 +16,13 @@ from pathlib import Path
 import psutil
 
 from governance.rules.claims import Interrupted
+from governance.rules.text import excerpt
 from governance.workspace import keeper
 
 CHUNK = 1 << 16
 STILL = {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD}
-STDOUT, STDERR = 1, 2
+QUIET, STDOUT, STDERR = 0, 1, 2
+NOT_LAUNCHED = (b"bwrap: ", b"landlock: ", b"sandbox-exec: ")
 
 
 class Cut(Exception):
@@ -35,6 +37,7 @@ class Child:
 
     def __init__(self, leash: "Leash", argv: Sequence[str], env: Mapping[str, str], cwd: Path, holding: Sequence[int]):
         self._leash = leash
+        self._first_words = b""
         self._line, theirs = socket.socketpair()
         with theirs:
             self.keeper = subprocess.Popen(
@@ -57,18 +60,24 @@ class Child:
         """Readable once the keeper is done."""
         return self._line.fileno()
 
-    def output(self, feed: bytes = b"") -> Iterator[tuple[int, bytes]]:
-        """Give the program `feed` as all of its input, and yield what it prints, in pieces of bounded size."""
-        unsent = memoryview(feed)
-        os.set_blocking(self.stdin.fileno(), False)
+    def output(self, feed: bytes | None = b"") -> Iterator[tuple[int, bytes]]:
+        """Yield what the program prints, in pieces of bounded size, and QUIET for each half second of nothing.
+
+        `feed` is all of its input. With None, its input is left to the caller.
+        """
+        unsent = memoryview(feed or b"")
         with selectors.DefaultSelector() as selector:
-            selector.register(self.stdin, selectors.EVENT_WRITE)
+            if feed is not None:
+                os.set_blocking(self.stdin.fileno(), False)
+                selector.register(self.stdin, selectors.EVENT_WRITE)
             selector.register(self.stdout, selectors.EVENT_READ, STDOUT)
             selector.register(self.stderr, selectors.EVENT_READ, STDERR)
             selector.register(self, selectors.EVENT_READ)
             ended = False
             # A process that has escaped its keeper may hold the pipes open, so once it is done they are only drained.
-            while ready := selector.select(0 if ended else None):
+            while (ready := selector.select(0 if ended else 0.5)) or not ended:
+                if not ready:
+                    yield QUIET, b""
                 for key, _ in ready:
                     if key.fileobj is self:
                         ended = True
@@ -83,6 +92,7 @@ class Child:
                             selector.unregister(self.stdin)
                             self.stdin.close()
                     elif chunk := os.read(key.fd, CHUNK):
+                        self._first_words = self._first_words or chunk[:500]
                         yield key.data, chunk
                     else:
                         selector.unregister(key.fileobj)
@@ -97,6 +107,9 @@ class Child:
         self._leash.check()
         word = self._line.recv(CHUNK, socket.MSG_PEEK)
         match marshal.loads(word) if word else None:
+            case int(status) if status and self._first_words.startswith(NOT_LAUNCHED):
+                cause = excerpt(self._first_words.decode(errors="replace"))
+                raise Cut(Interrupted("cannot-launch", f"The program could not be started confined: {cause}"))
             case int(status):
                 return status
             case str(error):

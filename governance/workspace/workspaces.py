@@ -1,18 +1,18 @@
 """Where a task's worker works: a worktree on its own branch, the territory's plain folder, or a scratch folder."""
 
-import hashlib
+import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from governance.workspace import drivers, files, submodules
+from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
-from governance.workspace.locks import locked
-
-GITLINK = "160000"
+from governance.workspace.homes import PrivateHome
+from governance.workspace.locks import locked, named_lock
+from governance.workspace.worktrees import Worktree, set_aside
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,19 @@ class Ground:
     task_id: str
     title: str
     path: str | None
-    trunk: str | None  # the territory's branch
+    trunk: str | None  # the territory's branch. Only a git territory has one.
     branch: str | None = None
     start_point: str | None = None
     base_commit: str | None = None
+
+
+@dataclass
+class Workspace:
+    root: Path  # the host's own folder for the task
+    tree: Path  # all that the worker may change
+    folder: Path  # where it starts
+    holding: tuple[int, ...]
+    worktree: Worktree | None = None
 
 
 def branch_name(task_id: str, title: str) -> str:
@@ -33,137 +42,125 @@ def branch_name(task_id: str, title: str) -> str:
     return f"kingdom/{slug or 'task'}-{re.sub('[^a-z0-9]', '', task_id.lower())[:12]}"
 
 
-def named_lock(home: Path, name: object) -> Path:
-    return home / "locks" / hashlib.sha256(str(name).encode(errors="surrogateescape")).hexdigest()[:32]
+def root_of(site: Site, task_id: str) -> Path:
+    return site.home / "workspaces" / task_id
 
 
-@dataclass
-class Workspace:
-    """A folder with no history."""
-
-    root: Path  # the host's own folder for the task
-    tree: Path  # all that the worker may change
-    folder: Path  # where it starts
-    holding: tuple[int, ...]
-
-    def save(self, author: str, message: str) -> str | None:
-        return None
+def scratch_of(site: Site, task_id: str) -> Path:
+    return site.home / "scratch" / task_id
 
 
-@dataclass
-class Worktree(Workspace):
-    repository: Repository
-    git: Git
-    branch: str
-    base_commit: str
-
-    def save(self, author: str, message: str) -> str:
-        """Commit all that is not ignored, on top of the task's branch, and return the branch's tip."""
-        git, reference = self.git, f"refs/heads/{self.branch}"
-        assert git.git_dir
-        (git.git_dir / "index.lock").unlink(missing_ok=True)  # only a killed git can have left it
-        self._flatten_nested_repositories()
-        # Looking into a submodule would run git there, under a configuration that the worker could have written.
-        submodules = [f":(exclude,literal){path}" for path in self.submodules()]
-        git("add", "--all", "--", ".", *submodules)
-        tree = git("write-tree")
-        tip, tip_tree = git("rev-parse", reference, f"{reference}^{{tree}}").split()
-        if tree != tip_tree:
-            identity = {"NAME": f"{author} (Kingdom)", "EMAIL": "worker@kingdom.invalid"}
-            env = {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
-            commit = git("commit-tree", "--no-gpg-sign", "-p", tip, tree, stdin=message, env=env)
-            git("update-ref", "-m", "kingdom: save", reference, commit, tip, env=env)
-            tip = commit
-        git("symbolic-ref", "HEAD", reference)
-        return tip
-
-    def submodules(self) -> list[str]:
-        staged = self.git.entries("ls-files", "-z", "--stage")
-        return [entry.partition("\t")[2] for entry in staged if entry.startswith(GITLINK)]
-
-    def _flatten_nested_repositories(self) -> None:
-        """Git would record a repository that the worker made, as `cargo new` does, without any of its files."""
-        untracked = ("ls-files", "-z", "--others", "--exclude-standard")
-        while nested := [path for path in self.git.entries(*untracked) if path.endswith("/")]:
-            for path in nested:
-                _set_aside(self.tree / path / ".git", self.root)
-
-
-def _set_aside(path: Path, root: Path) -> None:
-    folder = root / "set-aside"
-    folder.mkdir(exist_ok=True)
-    path.rename(folder / f"{uuid.uuid4().hex[:8]}-{path.name}")
+def repository_at(path: str) -> Repository:
+    if not Path(path).is_dir():
+        raise WorkspaceError(f"The territory's folder {path} is gone.")
+    if repository := Repository.holding(Path(path)):
+        return repository
+    raise WorkspaceError(f"{path} is no longer a git repository. Set the territory's folder again.")
 
 
 @contextmanager
-def opened(home: Path, ground: Ground) -> Iterator[Workspace]:
+def opened(site: Site, ground: Ground, *, confined: bool = True) -> Iterator[Workspace]:
     """The task's workspace, made if need be. It waits until the last attempt's processes have let go of it."""
-    root = home / "workspaces" / ground.task_id
-    root.mkdir(0o700, parents=True, exist_ok=True)
+    root = root_of(site, ground.task_id)
     with ExitStack() as stack:
-        holding = (stack.enter_context(locked(root / "lock")),)
+        holding = (stack.enter_context(locked(named_lock(site.home, root))),)
+        root.mkdir(0o700, exist_ok=True)
+        os.utime(root)
         if ground.path is None:
-            (root / "tree").mkdir(exist_ok=True)
-            yield Workspace(root, root / "tree", root / "tree", holding)
-            return
-        folder = Path(ground.path)
-        if not folder.is_dir():
-            raise WorkspaceError(f"The territory's folder {folder} is gone.")
-        if repository := Repository.holding(folder):
-            yield _worktree(home, root, repository, ground, holding)
-        elif ground.trunk:
-            raise WorkspaceError(f"{folder} is no longer a git repository. Update the territory.")
+            (scratch := scratch_of(site, ground.task_id)).mkdir(exist_ok=True)
+            yield Workspace(root, scratch, scratch, holding)
+        elif ground.trunk is None:
+            # Even if a repository has appeared there: a worker may have made it, so the host's git stays out.
+            folder = Path(ground.path)
+            yield Workspace(
+                root, folder, folder, (*holding, stack.enter_context(locked(named_lock(site.home, folder))))
+            )
         else:
-            yield Workspace(root, folder, folder, (*holding, stack.enter_context(locked(named_lock(home, folder)))))
+            repository = repository_at(ground.path)
+            worktree = _existing(site, root, repository, ground, holding, confined=confined)
+            worktree = worktree or _add(site, root, repository, ground, holding, confined=confined)
+            yield Workspace(root, worktree.tree, subfolder(worktree.tree, repository), holding, worktree)
 
 
-def _worktree(home: Path, root: Path, repository: Repository, ground: Ground, holding: tuple[int, ...]) -> Worktree:
-    git = replace(repository.git, holding=holding)
-    tree, ready = root / "tree", root / "ready"
-    branch = ground.branch or branch_name(ground.task_id, ground.title)
-    git_dir = Path(ready.read_text()) if ready.exists() else None
-    base = ground.base_commit
-    if not (git_dir and _belongs(git_dir, repository, tree) and base and git.tip(branch)):
-        start, base = _start(git, ground, branch)
-        if tree.exists() and ready.exists():
-            _set_aside(tree, root)  # git has forgotten it, but it may hold work
-        shutil.rmtree(tree, ignore_errors=True)  # half made, and never worked in
-        ready.unlink(missing_ok=True)
-        with locked(named_lock(home, repository.common_dir)):  # git cannot add two worktrees at once
-            git("update-ref", f"refs/heads/{branch}", start)
-            git("worktree", "add", "--force", "--force", "--no-checkout", tree, branch)
-        git_dir = tree / (tree / ".git").read_text().removeprefix("gitdir:").strip()
-        git.at(tree, git_dir)("reset", "--hard", "--quiet")
-        ready.write_text(str(git_dir.resolve()))
+def subfolder(tree: Path, repository: Repository) -> Path:
     folder = tree / repository.subfolder
     if not folder.resolve().is_relative_to(tree):
         raise WorkspaceError(f"{repository.subfolder} has become a link that leads out of the worktree.")
     folder.mkdir(parents=True, exist_ok=True)
-    return Worktree(root, tree, folder, holding, repository, git.at(tree, git_dir), branch, base)
+    return folder
 
 
-def _belongs(git_dir: Path, repository: Repository, tree: Path) -> bool:
-    """Git gives a pruned worktree's name to the next one, so the link back is checked too."""
+def clear_away(site: Site, ground: Ground) -> None:
+    """Free a resting task's disk, once its work is on its branch. Raises BlockingIOError if it is in use."""
+    root = root_of(site, ground.task_id)
+    with locked(lock := named_lock(site.home, root), wait=False) as holding:
+        PrivateHome(root).call_in()
+        if (root / "ready").exists():
+            repository = repository_at(ground.path or "")
+            if worktree := _existing(site, root, repository, ground, (holding,), confined=True):
+                worktree.save("Host", f"Save what an interrupted attempt left\n\nKingdom-Task: {ground.task_id}\n")
+                worktree.set_aside_submodule_edits()
+                (root / "ready").unlink()
+                with locked(named_lock(site.home, repository.common_dir)):
+                    assert worktree.git.git_dir
+                    files.remove_tree(worktree.git.git_dir)
+            elif (root / "tree").exists():
+                set_aside(root / "tree", root)
+        files.remove_tree(root)
+        with suppress(OSError):
+            scratch_of(site, ground.task_id).rmdir()  # only if it is empty: it is the one copy
+        lock.unlink()
+
+
+def _existing(
+    site: Site, root: Path, repository: Repository, ground: Ground, holding: tuple[int, ...], *, confined: bool
+) -> Worktree | None:
+    tree, ready = root / "tree", root / "ready"
+    if not (ground.branch and ground.base_commit and ready.exists() and tree.is_dir()):
+        return None
+    git_dir = Path(ready.read_text())
     backlink = git_dir / "gitdir"
-    return (
-        git_dir.is_relative_to(repository.common_dir)
-        and tree.is_dir()
-        and backlink.is_file()
-        and (git_dir / backlink.read_text().strip()).parent.resolve() == tree
-    )
+    if not (git_dir.is_relative_to(repository.common_dir) and backlink.is_file()):
+        return None
+    # Git gives a pruned worktree's name to the next one, so the link back is checked too.
+    if (git_dir / backlink.read_text().strip()).parent.resolve() != tree or not repository.git.tip(ground.branch):
+        return None
+    git = drivers.guarded(Git(tree, git_dir, holding=holding), repository, site, confined=confined)
+    return Worktree(root, repository, git, ground.branch, ground.base_commit)
 
 
-def _start(git: Git, ground: Ground, branch: str) -> tuple[str, str]:
-    """The commit to check out, and the commit of the territory's branch that the work is measured from."""
-    trunk = ground.trunk or git.checked_out()
-    trunk_tip = git.tip(trunk) if trunk else git.commit_of("HEAD")
-    if trunk_tip is None:
-        raise WorkspaceError(f"The branch {trunk} has no commit to start from. Commit something, or pick a branch.")
-    start = git.tip(branch)
-    if start is None and ground.branch:
+def _add(
+    site: Site, root: Path, repository: Repository, ground: Ground, holding: tuple[int, ...], *, confined: bool
+) -> Worktree:
+    outer, tree, ready = replace(repository.git, holding=holding), root / "tree", root / "ready"
+    branch = ground.branch or branch_name(ground.task_id, ground.title)
+    start, base = _start(outer, ground, branch)
+    if tree.exists() and ready.exists():
+        set_aside(tree, root)  # git has forgotten it, but it may hold work
+    for record in ("ready", "furnished.json", "set-up"):
+        (root / record).unlink(missing_ok=True)
+    files.remove_tree(tree)  # half made, and never worked in
+    with locked(named_lock(site.home, repository.common_dir)):  # git cannot add two worktrees at once
+        where = ["-b", branch, str(tree), start] if start else [str(tree), branch]
+        outer("worktree", "add", "--force", "--force", "--no-checkout", *where)
+    git_dir = (tree / (tree / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
+    git = drivers.guarded(outer.at(tree, git_dir), repository, site, confined=confined)
+    git("read-tree", "--reset", "-u", "HEAD")
+    worktree = Worktree(root, repository, git, branch, base)
+    for folder in submodules.fill(git, repository.checkout):
+        worktree.note_furnished(worktree.files_in(folder))
+    ready.write_text(str(git_dir))
+    return worktree
+
+
+def _start(git: Git, ground: Ground, branch: str) -> tuple[str | None, str]:
+    """Where the branch begins, unless it exists, and the territory's commit that work is measured from."""
+    tips = git.tips(ground.trunk, branch, ground.start_point)
+    if not (trunk := tips.get(ground.trunk)):
+        raise WorkspaceError(f"The branch {ground.trunk} has no commit to start from. Commit something first.")
+    if branch not in tips and ground.branch:
         raise WorkspaceError(f"The task's branch {branch} is gone. Restore it, or abandon the task and run it again.")
-    if start is None and ground.start_point and not (start := git.tip(ground.start_point)):
+    if not (start := tips.get(branch) or tips.get(ground.start_point or ground.trunk)):
         raise WorkspaceError(f"The branch to continue from, {ground.start_point}, is gone.")
-    if start is None:
-        return trunk_tip, trunk_tip
-    return start, ground.base_commit or git.ask("merge-base", trunk_tip, start) or start
+    base = ground.base_commit or (trunk if start == trunk else git.ask("merge-base", trunk, start) or start)
+    return None if branch in tips else start, base

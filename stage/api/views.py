@@ -67,6 +67,13 @@ class Outcome(APIView):
         return _answer(reply) if reply["execution"]["endedAt"] else hold(_answer(reply), math.inf)
 
 
+class Transcript(APIView):
+    query = bodies.TranscriptQuery()
+
+    def get(self, request: Request, execution_id: str) -> Response:
+        return Response(reads.transcript(execution_id, **self.query.read(read_query(request))))
+
+
 class Nowhere(APIView):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> NoReturn:
         super().initial(request, *args, **kwargs)

@@ -1,28 +1,75 @@
 """The fields of each command and query."""
 
 import re
+from pathlib import PurePath
 
 from rest_framework import serializers
 
 from governance.executors.registry import EXECUTORS
 from governance.rules.errors import Code
+from governance.rules.permissions import Permission
 from governance.rules.states import Decision, Role, TaskStatus
-from stage.contract.fields import Argument, Fields, Many, Name, Switch, Text, Whole, Word
+from stage.contract.fields import LARGEST, Amount, Argument, Fields, Group, Many, Name, Switch, Text, Whole, Word
 
 
 class Body(Fields):
     tolerated = frozenset({"session_id"})  # dsh-kingdom's clients send it. It proves nothing, so it is ignored.
 
 
-class Plan(Body):
-    title = Name(required=True)
-    description = Text()
-    acceptance_criteria = Text()
-    territory_id = Name()
-
-
 class OnTask(Body):
     task_id = Name(required=True)
+
+
+class Limits(Group):
+    seconds = Amount()
+    silence_seconds = Amount()
+    turns = Whole(most=1000)
+    tokens = Whole(most=10**15)
+    cost_usd = Amount()
+
+
+class TerritoryLimits(Limits):
+    daily_seconds = Amount()
+    daily_turns = Whole()
+    daily_tokens = Whole(most=10**15)
+    daily_cost_usd = Amount()
+
+
+class Handover(Group):
+    territory_id = Name()
+    worker_binding_id = Name()
+    permission = Word(Permission)
+    references = Many(Text(2000, required=True), 50)
+
+
+class Content(Body):
+    description = Text()
+    acceptance_criteria = Text()
+    prompt = Text()
+    territory_id = Name()
+    permission = Word(Permission)
+    model = Name()
+    goal_run = Switch()
+    reuse_session = Switch()
+    handover = Handover()
+    limits = Limits()
+
+
+class Plan(Content):
+    title = Name(required=True)
+    parent_task_id = Name()
+
+
+class UpdateTask(OnTask, Content):
+    title = Name(nullable=False)
+
+
+class SetParent(OnTask):
+    parent_task_id = Name()
+
+
+class Confirm(OnTask):
+    digest = Name(required=True)
 
 
 class Assign(OnTask):
@@ -65,6 +112,15 @@ class TerritorySettings(Body):
     summary = Text()
     supervisor_binding_id = Name()
     branch = Name()
+    setup = Text()
+    carry = Many(Name(required=True), 100)
+    limits = TerritoryLimits()
+
+    def validate_carry(self, patterns: list[str]) -> list[str]:
+        for path in map(PurePath, patterns):
+            if path.is_absolute() or not path.parts or any(part == ".." or "**" in part != "**" for part in path.parts):
+                raise serializers.ValidationError(f"{path} must be a path or pattern inside the territory's folder")
+        return patterns
 
 
 class CreateTerritory(TerritorySettings):
@@ -84,12 +140,18 @@ class SeatSettings(Body):
     runtime_type = Word(list(EXECUTORS))
     command = Many(Argument())
     model = Name()
+    endpoint = Name()
     env = Many(Name(required=True), 200)
 
     def validate_command(self, command: list[str]) -> list[str]:
         if command and not command[0].strip():
             raise serializers.ValidationError("must begin with a program")
         return command
+
+    def validate_endpoint(self, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"https?://[^\s@]+", address):
+            raise serializers.ValidationError("must be an http or https address, with no password in it")
+        return address
 
     def validate_env(self, names: list[str]) -> list[str]:
         if not all(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) for name in names):
@@ -133,6 +195,12 @@ class EventsQuery(Fields):
 class TasksQuery(Fields):
     status = Word(TaskStatus)
     territory_id = Name()
+    parent_id = Name()
     q = Name()
     cursor = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
+
+
+class TranscriptQuery(Fields):
+    after = serializers.IntegerField(min_value=0, max_value=LARGEST, required=False)
+    before = serializers.IntegerField(min_value=0, max_value=LARGEST, required=False)

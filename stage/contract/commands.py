@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from governance.actions import bindings, executions, tasks, territories, tokens
+from governance.actions import bindings, executions, holds, permissions, planning, tasks, territories, tokens
 from governance.actions.entry import Action, Receipt
 from governance.models import Event, Execution, reading
 from governance.rules.callers import Caller
@@ -37,13 +37,16 @@ class Command:
 
 
 COMMANDS = {
-    "plan": Command(tasks.plan, bodies.Plan()),
+    "plan": Command(planning.plan, bodies.Plan()),
     "assign": Command(tasks.assign, bodies.Assign()),
     "start": Command(executions.start, bodies.Start()),
     "review": Command(tasks.review, bodies.Review()),
     "execution.pause": Command(executions.pause, bodies.OnExecution()),
     "execution.resume": Command(executions.resume, bodies.OnExecution()),
     "execution.abort": Command(executions.abort, bodies.OnExecution()),
+    "task.update": Command(planning.update, bodies.UpdateTask()),
+    "task.set_parent": Command(planning.set_parent, bodies.SetParent()),
+    "permission.confirm": Command(permissions.confirm, bodies.Confirm()),
     "task.abandon": Command(tasks.abandon, bodies.Abandon()),
     "task.reassign": Command(tasks.reassign, bodies.Reassign()),
     "task.rerun": Command(tasks.rerun, bodies.Rerun()),
@@ -54,6 +57,7 @@ COMMANDS = {
     "binding.bind": Command(bindings.bind, bodies.Bind()),
     "binding.update": Command(bindings.update, bodies.UpdateBinding()),
     "binding.retire": Command(bindings.retire, bodies.OnBinding()),
+    "binding.release": Command(holds.release, bodies.OnBinding()),
     "token.create": Command(tokens.create, bodies.CreateToken()),
     "token.revoke": Command(tokens.revoke, bodies.RevokeToken()),
 }

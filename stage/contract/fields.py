@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, cast
 
 from rest_framework import serializers
 from rest_framework.fields import empty
@@ -74,6 +74,16 @@ class Whole(serializers.IntegerField):
         return data
 
 
+class Amount(serializers.FloatField):
+    def __init__(self) -> None:
+        super().__init__(required=False, allow_null=True, min_value=1e-6, max_value=1e15)
+
+    def to_internal_value(self, data: Any) -> float:
+        if type(data) not in (int, float):
+            raise serializers.ValidationError("must be a number")
+        return cast(float, data)
+
+
 class Switch(serializers.BooleanField):
     def __init__(self) -> None:
         super().__init__(required=False, error_messages=MISSING)
@@ -118,6 +128,17 @@ class Fields(serializers.Serializer[Any]):
             problems = list(_problems(error.detail))[:5]
             code = next((Code(text.code) for _, text in problems if text.code in list(Code)), Code.INVALID_INPUT)
             raise Refusal(code, " ".join(f"{at}: {text.rstrip('.')}." for at, text in problems)) from None
+
+
+class Group(Fields):
+    """Settings that are replaced as one. Null means none, and only those that are set are kept."""
+
+    def __init__(self) -> None:
+        super().__init__(required=False)
+
+    def run_validation(self, data: Any = empty) -> Any:
+        read = super().run_validation({} if data is None else data)
+        return {name: value for name, value in read.items() if value not in (None, [])}
 
 
 def _problems(detail: Any, at: str = "") -> Iterator[tuple[str, Any]]:

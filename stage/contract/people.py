@@ -8,4 +8,4 @@ def signed_in(request: HttpRequest) -> Caller | None:
     user = request.user
     if not user.is_authenticated:
         return None
-    return Caller(f"person {user.get_username()}", frozenset({Role.OWNER} if user.is_superuser else ()))
+    return Caller(f"person {user.get_username()}", frozenset({Role.OWNER} if user.is_superuser else ()), is_person=True)

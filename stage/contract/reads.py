@@ -4,18 +4,21 @@ import threading
 from typing import Any
 
 import orjson
+from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
+from governance.actions.gate import Grant
 from governance.models import Event, Execution, Kingdom, Review, Task, Territory, reading
-from governance.rules.states import TaskStatus
+from governance.rules.states import ExecutionState, TaskStatus
 from governance.rules.text import timestamp
 from stage.contract import shapes
 from stage.contract.scene import read_scene
 from stage.contract.shapes import SCHEMA_VERSION, Shape
-from stage.projection import project
+from stage.projection import Scene, project
 
 RECENT_EVENTS = 50
+TRANSCRIPT_PAGE = 64_000
 
 
 def _compact(shape: Shape) -> bytes:
@@ -62,9 +65,51 @@ def snapshot() -> Shape:
             "territories": [shapes.territory(row) for row in Territory.objects.order_by("created_seq")],
             "tasks": _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live]),
             "liveExecutions": [shapes.execution(run) for run in scene.live],
+            "queue": queue(scene),
             "stage": [shapes.actor(cast) for cast in project(scene, now)],
             "recentEvents": [shapes.event(row) for row in recent],
         }
+
+
+def queue(scene: Scene) -> Shape:
+    """What waits to launch, in order, and for what."""
+    held = {seat.pk for seat in scene.seats if seat.held_until}
+    running = [run for run in scene.live if run.runner]
+    busy = {run.folder for run in running} - {None}
+    waiting = [
+        {
+            "executionId": run.pk,
+            "waitsFor": "hold" if run.worker_id in held else "folder" if run.folder in busy else "slot",
+        }
+        for run in scene.live
+        if run.state == ExecutionState.STARTING
+    ]
+    return {"concurrency": settings.KINGDOM_CONCURRENCY, "running": len(running), "waiting": waiting}
+
+
+def transcript(execution_id: str, *, after: int | None = None, before: int | None = None) -> Shape:
+    """Some 100 kB of a transcript: what follows the part `after`, else what precedes `before`, else its end."""
+    with reading():
+        execution = Execution.objects.require(execution_id)
+        stored = execution.transcript.values_list("number", "entries")
+        if after is None:
+            stored = stored.filter(**({"number__lt": before} if before else {})).order_by("-number")
+        else:
+            stored = stored.filter(number__gt=after).order_by("number")
+        parts, size, more = [], 0, False
+        for number, entries in stored.iterator(4):
+            if more := size > TRANSCRIPT_PAGE:
+                break
+            parts.append((number, entries))
+            size += sum(len(text) + 50 for _, text in entries)
+    parts.sort()
+    return {
+        "entries": [{"kind": kind, "text": text} for _, entries in parts for kind, text in entries],
+        "first": parts[0][0] if parts else None,
+        "last": parts[-1][0] if parts else after or 0,
+        "more": more,
+        "live": execution.is_live,
+    }
 
 
 def task_detail(task_id: str) -> Shape:
@@ -82,6 +127,7 @@ def task_detail(task_id: str) -> Shape:
             "reviews": [shapes.review(row) for row in Review.objects.of_task(task.pk)] if claimed else [],
             "relatedEvents": [shapes.event(row) for row in Event.objects.filter(target_id=task.pk).order_by("seq")],
             "allowedActions": task.offers.allowed,
+            "permission": shapes.grant(Grant.of(task)),
         }
 
 

@@ -1,9 +1,12 @@
 """How each row is spelled in a reply. None shows a secret, nor a command, which may hold one."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
 
+from governance.actions.gate import Grant
 from governance.models import Binding, Claim, Event, Execution, Kingdom, Review, Task, Territory
 from governance.rules.callers import AuthMode
 from governance.rules.text import timestamp
@@ -11,6 +14,19 @@ from stage.projection import Actor
 
 Shape = dict[str, Any]
 SCHEMA_VERSION = 1
+
+
+def camel(settings: Mapping[str, Any]) -> Shape:
+    return {re.sub("_(.)", lambda letter: letter[1].upper(), name): value for name, value in settings.items()}
+
+
+def grant(held: Grant) -> Shape:
+    return {
+        "level": held.level,
+        "fromTaskId": held.holder and held.holder.pk,
+        "needsConfirmation": held.awaits_confirmation,
+        "digest": held.digest if held.elevated else None,
+    }
 
 
 def kingdom(row: Kingdom) -> Shape:
@@ -39,7 +55,9 @@ def binding(row: Binding) -> Shape:
         "sessionId": row.session_id,
         "createdAt": timestamp(row.created_at),
         "model": row.model,
+        "endpoint": row.endpoint,
         "env": row.env,
+        "hold": {"until": timestamp(row.held_until), "reason": row.hold_reason} if row.held_until else None,
         "retiredAt": timestamp(row.retired_at),
     }
 
@@ -54,6 +72,9 @@ def territory(row: Territory) -> Shape:
         "createdAt": timestamp(row.created_at),
         "supervisorBindingId": row.supervisor_binding_id,
         "branch": row.branch,
+        "hasSetup": bool(row.setup),
+        "carry": row.carry,
+        "limits": camel(row.limits),
     }
 
 
@@ -77,6 +98,14 @@ def task(row: Task) -> Shape:
         "moreActions": offers.more,
         "branch": row.branch,
         "rerunOfTaskId": row.rerun_of_id,
+        "parentTaskId": row.parent_id,
+        "prompt": row.prompt,
+        "permission": row.permission,
+        "model": row.model,
+        "goalRun": row.goal_run,
+        "reuseSession": row.reuse_session,
+        "handover": camel(row.handover) or None,
+        "limits": camel(row.limits),
     }
 
 
@@ -108,6 +137,17 @@ def execution(row: Execution) -> Shape:
         "heartbeatAt": timestamp(row.heartbeat_at or row.started_at),
         "endedAt": timestamp(row.ended_at),
         "pausePending": row.pause_pending,
+        "permission": row.permission,
+        "model": row.model,
+        "activity": row.activity if row.ended_at is None else None,
+        "usage": {
+            "inputTokens": row.input_tokens,
+            "outputTokens": row.output_tokens,
+            "totalTokens": row.input_tokens + row.output_tokens,
+            "costUsd": round(row.cost_usd, 6),
+            "turns": row.turns,
+            "seconds": round(row.seconds, 1),
+        },
     }
 
 

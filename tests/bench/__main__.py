@@ -31,11 +31,7 @@ class Timed:
         subprocess.run([sys.executable, "-m", "tests.bench.ledger", str(size)], env=fill_env, cwd=ROOT, check=True)
         self.server.boot()
         self.connection = http.client.HTTPConnection(urlsplit(self.server.url).netloc, timeout=300)
-        self.connection.request("GET", urlsplit(self.server.link).path)
-        with self.connection.getresponse() as response:
-            response.read()
-            cookies = [cookie.partition(";")[0] for cookie in response.headers.get_all("Set-Cookie")]
-        self.as_person = {"Cookie": "; ".join(cookies)}
+        self.as_person = {"Cookie": self.server.cookie}
         tasks = json.loads(self.call("REST: first snapshot after a start", "/api/snapshot"))["tasks"]
         self.known = [task["taskId"] for task in tasks]
         self.in_review = [task["taskId"] for task in tasks if task["status"] == "REVIEW"]

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import sys
-import urllib.request
+from functools import cached_property
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -89,16 +89,29 @@ class Api:
         assert task["status"] == "REVIEW", task["latestExecution"]
         return task["taskId"]
 
-    def await_state(self, task_id, state):
-        return eventually(lambda: (run := self.task(task_id)["latestExecution"])["state"] == state and run)
+    def transcript(self, task_id):
+        """All of the latest attempt's, as (kind, text)."""
+        path, after, entries = f"/api/executions/{self.task(task_id)['latestExecution']['executionId']}/transcript", 0, []
+        while (page := self.get(f"{path}?after={after}"))["entries"]:
+            entries, after = entries + [(entry["kind"], entry["text"]) for entry in page["entries"]], page["last"]
+        return entries
+
+    def confirm(self, task_id, digest=None):
+        """As a person in a browser."""
+        body = {"task_id": task_id, "digest": digest or self.detail(task_id)["permission"]["digest"]}
+        headers = {"Cookie": self.cookie, "X-Kingdom-Client": "tests"}
+        return self.request("POST", "/api/commands/permission.confirm", json.dumps(body), headers)[1]
+
+    def await_state(self, task_id, state, seconds=30):
+        return eventually(lambda: (run := self.task(task_id)["latestExecution"])["state"] == state and run, seconds)
 
 
 class Server(Api):
     """A real `kingdom serve`, on a free port."""
 
-    def __init__(self, home, env, program=(sys.executable, str(ROOT / "manage.py")), user=None):
+    def __init__(self, home, env, program=(sys.executable, str(ROOT / "manage.py"))):
         self.home, self.program, self.process = home, program, None
-        self.options = {"env": {**env, "KINGDOM_HOME": str(home)}, "cwd": home.parent, "text": True, "user": user}
+        self.options = {"env": {**env, "KINGDOM_HOME": str(home)}, "cwd": home.parent, "text": True}
         self.log = home.parent / f"{home.name}.log"
 
     def run(self, *args):
@@ -136,8 +149,11 @@ class Server(Api):
     def attempt(self, task_id):
         return self.ask("start", task_id=task_id, wait=True)["task"]
 
+    @cached_property
+    def cookie(self):
+        with closing(http.client.HTTPConnection(urlsplit(self.url).netloc)) as connection:
+            connection.request("GET", urlsplit(self.cli("login")).path)
+            return "; ".join(line.partition(";")[0] for line in connection.getresponse().headers.get_all("Set-Cookie"))
+
     def signed_in_page(self, path):
-        browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor, urllib.request.ProxyHandler({}))
-        browser.open(self.cli("login")).close()
-        with browser.open(self.url + path) as page:
-            return page.read().decode()
+        return self.request("GET", path, None, {"Cookie": self.cookie})[1].decode()

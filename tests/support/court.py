@@ -17,10 +17,10 @@ class Court(Api):
     def __init__(self):
         kingdom.found("Test Kingdom", "tester")
         self.token = tokens.create(COMMAND_LINE, roles=[Role.OWNER]).secret
-        self.client, self.runner = Client(HTTP_HOST="localhost"), Runner()
+        self.runner = Runner()
 
     def request(self, method, path, body, headers):
-        response = self.client.generic(method, path, body or "", "application/json", headers=headers)
+        response = Client(HTTP_HOST="localhost").generic(method, path, body or "", "application/json", headers=headers)
         return response.status_code, response.json() if "json" in response["Content-Type"] else response.content
 
     def attempt(self, task_id):
@@ -40,3 +40,7 @@ class Court(Api):
         browser = Client(HTTP_HOST="localhost", **options)
         browser.get(reverse("sign-in", args=[tokens.issue_sign_in_link()]))
         return browser
+
+    @property
+    def cookie(self):
+        return self.signed_in().cookies.output([], "", ";").strip()

@@ -1,6 +1,6 @@
 import subprocess
 
-IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+IDENTITY = ["-c", "safe.directory=*", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
 
 
 def git(folder, *args):
@@ -23,7 +23,7 @@ def commit(folder, files, message="Change files"):
 
 
 def make_repo(folder, files=None):
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "-qb", "main")
     commit(folder, files or {"README.md": "A sample project\n"}, "Begin")
     return folder

@@ -1,0 +1,62 @@
+"""A Worker whose provider refuses service is put on hold, so that its queue waits and does not burn down."""
+
+from django.utils import timezone
+
+from governance.actions import executions
+from governance.actions.entry import Entry, Receipt, action, entering
+from governance.models import Binding, Execution, Task
+from governance.rules import limits
+from governance.rules.callers import HOST
+from governance.rules.errors import Refusal
+from governance.rules.events import EventType
+from governance.rules.states import Role, TaskStatus
+from governance.rules.text import timestamp
+
+
+def put_on_hold(entry: Entry, execution: Execution, cause: str) -> None:
+    worker = Binding.objects.get(pk=execution.worker_id)
+    until = max(entry.now + limits.hold_time(execution.retry_no), worker.held_until or entry.now)
+    again = execution.retry_no < limits.RETRIES
+    event = entry.log(
+        EventType.WORKER_HELD,
+        None,
+        worker,
+        task_id=execution.task_id,
+        until=timestamp(until),
+        reason=cause,
+        retries=again,
+    )
+    Binding.objects.amend(worker, held_until=until, hold_reason=cause)
+    Task.objects.amend(execution.task, event, awaits_release=again)
+
+
+def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
+    entry.log(EventType.WORKER_RELEASED, by, worker)
+    Binding.objects.amend(worker, held_until=None, hold_reason=None)
+    for execution in Execution.objects.ready().filter(worker=worker):
+        entry.queue(execution)
+    waiting = Task.objects.shown().filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True)
+    for task in waiting.select_related("territory"):
+        last = task.latest_execution
+        assert last
+        try:
+            executions.launch(entry, task, entry.acting(Role.SUPERVISOR, task.territory), retry_no=last.retry_no + 1)
+        except Refusal as refusal:
+            event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=refusal.message)
+            Task.objects.amend(task, event, awaits_release=False)
+
+
+@action(Role.SUPERVISOR)
+def release(entry: Entry, *, binding_id: str) -> Receipt:
+    worker = Binding.objects.require(binding_id)
+    if worker.held_until:
+        _lift(entry, worker, entry.acting(Role.SUPERVISOR))
+    return Receipt(f"{worker} takes work again.", binding=worker)
+
+
+def release_the_due() -> None:
+    due = Binding.objects.filter(held_until__lte=timezone.now(), retired_at=None)
+    if due.exists():
+        with entering(HOST) as entry:
+            for worker in due if entry.seats(Role.SUPERVISOR) else ():
+                _lift(entry, worker, None)

@@ -1,0 +1,49 @@
+"""What executions print and spend. It changes too often to be in the log, and nothing is ruled by it but limits."""
+
+from dataclasses import asdict, fields
+from typing import Any, ClassVar
+
+from django.db import models
+from django.utils import timezone
+
+from governance.models.execution import Execution
+from governance.models.territory import Territory
+from governance.rules.limits import Usage
+
+
+class TranscriptPart(models.Model):
+    execution = models.ForeignKey(Execution, models.PROTECT, related_name="transcript", db_index=False)
+    number = models.IntegerField()
+    entries = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["execution", "number"], name="transcript_in_order")]
+
+
+class DailyUseManager(models.Manager["DailyUse"]):
+    def today(self, territory_id: str) -> Usage:
+        row = self.filter(territory=territory_id, day=timezone.localdate()).first()
+        return Usage(*(getattr(row, part.name) for part in fields(Usage))) if row else Usage()
+
+    def add(self, territory_id: str, more: Usage) -> Usage:
+        """Call it in a transaction."""
+        total = self.today(territory_id) + more
+        key: dict[str, Any] = {"territory_id": territory_id, "day": timezone.localdate()}
+        if not self.filter(**key).update(**asdict(total)):
+            self.create(**key, **asdict(total))
+        return total
+
+
+class DailyUse(models.Model):
+    territory = models.ForeignKey(Territory, models.PROTECT, related_name="+", db_index=False)
+    day = models.DateField()
+    input_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+    cost_usd = models.FloatField()
+    turns = models.IntegerField()
+    seconds = models.FloatField()
+
+    objects: ClassVar[DailyUseManager] = DailyUseManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["territory", "day"], name="one_use_a_day")]

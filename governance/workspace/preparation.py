@@ -1,0 +1,64 @@
+"""What a fresh tree needs before anything can run in it: the user's ignored files, and the territory's set-up."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from governance.rules.claims import Interrupted
+from governance.rules.text import excerpt
+from governance.workspace import files
+from governance.workspace.cell import Cell
+from governance.workspace.environment import assignments
+from governance.workspace.homes import secrets_in
+from governance.workspace.processes import Cut
+from governance.workspace.workspaces import Workspace
+
+
+def copy_carried(source: Path, target: Path, patterns: Sequence[str]) -> list[Path]:
+    """Copy the user's files that match, where the target has no such file. Return all that match, as relative paths."""
+    matches = {match for pattern in patterns for match in source.glob(pattern)}
+    found = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]) if path.is_file()]
+    names = [name for name in (path.relative_to(source) for path in found) if ".git" not in name.parts]
+    for name in names:
+        if not os.path.lexists(target / name):
+            files.put(target, name, source / name, (source / name).stat().st_mode & 0o777)
+    return names
+
+
+def carried_secrets(source: Path, names: list[Path]) -> Iterator[str]:
+    for name in names:
+        if ".env" in name.name:
+            yield from secrets_in(assignments(source / name))
+
+
+def carry(workspace: Workspace, patterns: Sequence[str]) -> list[str]:
+    """Carry files into a worktree, never to be committed. Return the secrets that they hold."""
+    if not (patterns and (worktree := workspace.worktree)):
+        return []
+    source = worktree.repository.checkout / worktree.repository.subfolder
+    names = copy_carried(source, workspace.folder, patterns)
+    worktree.note_furnished((str(worktree.repository.subfolder / name) for name in names), secret=True)
+    return list(carried_secrets(source, names))
+
+
+def set_up_once(workspace: Workspace, cell: Cell, command: str, show: Callable[[bytes], None]) -> None:
+    done, worktree = workspace.root / "set-up", workspace.worktree
+    if done.exists() and done.read_bytes() == command.encode():
+        return
+    before, last_words = set(worktree.untracked() if worktree else ()), b""
+    try:
+        with cell.shell(command) as child:
+            for _, chunk in child.output():
+                if chunk:
+                    show(chunk)
+                    last_words = (last_words + chunk)[-1000:]
+            status = child.status()
+    finally:
+        if worktree:
+            worktree.note_furnished(set(worktree.untracked()) - before)
+    if status:
+        cause = (
+            f"The territory's setup command failed with status {status}. {excerpt(last_words.decode(errors='replace'))}"
+        )
+        raise Cut(Interrupted("setup-failed", cause))
+    done.write_bytes(command.encode())

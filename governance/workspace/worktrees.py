@@ -1,0 +1,110 @@
+"""A task's own worktree and branch. The worker only edits files; the host commits them."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from governance.workspace import files
+from governance.workspace.git import Git, Repository
+from governance.workspace.submodules import gitlinks
+
+ALWAYS = "always"
+
+
+def set_aside(path: Path, root: Path) -> None:
+    """Keep what cannot be committed, out of the way and for good."""
+    folder = root.parent.parent / "set-aside" / root.name
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    path.rename(folder / f"{uuid.uuid4().hex[:8]}-{path.name}")
+
+
+def identity(author: str) -> dict[str, str]:
+    person = {"NAME": f"{author} (Kingdom)", "EMAIL": "worker@kingdom.invalid"}
+    return {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER") for key, value in person.items()}
+
+
+@dataclass
+class Worktree:
+    root: Path
+    repository: Repository
+    git: Git
+    branch: str
+    base_commit: str
+
+    @property
+    def tree(self) -> Path:
+        return self.git.folder
+
+    def save(self, author: str, message: str) -> str:
+        """Commit all that is not ignored, on top of the task's branch, and return the branch's tip."""
+        git, reference = self.git, f"refs/heads/{self.branch}"
+        assert git.git_dir
+        (git.git_dir / "index.lock").unlink(missing_ok=True)  # only a killed git can have left it
+        self._restore_pointer(git.git_dir)
+        staged = git.entries("ls-files", "-z", "--stage")
+        submodules = gitlinks(staged)
+        if len(staged) > len(submodules):
+            # Looking into a submodule would run git there, under a configuration that the worker could have written.
+            git("add", "--update", "--", ".", *(f":(exclude,literal){path}" for path in submodules))
+        if new := self._not_furnished(self.untracked()):
+            git("update-index", "--add", "--replace", "-z", "--stdin", stdin="".join(f"{path}\0" for path in new))
+        tree = git("write-tree")
+        tip, tip_tree, head = git(
+            "rev-parse", reference, f"{reference}^{{tree}}", "--symbolic-full-name", "HEAD"
+        ).split()
+        if tree != tip_tree:
+            commit = git("commit-tree", "--no-gpg-sign", "-p", tip, tree, stdin=message, env=identity(author))
+            git("update-ref", "-m", "kingdom: save", reference, commit, tip, env=identity(author))
+            tip = commit
+        if head != reference:
+            git("symbolic-ref", "HEAD", reference)
+        return tip
+
+    def untracked(self) -> list[str]:
+        """Git would record a repository that the worker made, as `cargo new` does, without any of its files."""
+        while True:
+            found = self.git.entries("ls-files", "-z", "--others", "--exclude-standard")
+            if not (nested := [path for path in found if path.endswith("/")]):
+                return found
+            for path in nested:
+                set_aside(self.tree / path / ".git", self.root)
+
+    def note_furnished(self, paths: Iterable[str], *, secret: bool = False) -> None:
+        """The host put these here, so they are not work: a secret never, and others until the worker changes them."""
+        if stamps := {os.fsencode(path).hex(): ALWAYS if secret else self._stamp(path) for path in paths}:
+            files.put(self.root, "furnished.json", orjson.dumps(self._furnished() | stamps))
+
+    def set_aside_submodule_edits(self) -> None:
+        for path in gitlinks(self.git.entries("ls-files", "-z", "--stage")):
+            folder = self.tree / path
+            if folder.resolve() == folder and self._not_furnished(self.files_in(folder)):
+                set_aside(folder, self.root)
+
+    def files_in(self, folder: Path) -> list[str]:
+        return [
+            str(Path(parent, name).relative_to(self.tree)) for parent, _, names in os.walk(folder) for name in names
+        ]
+
+    def _not_furnished(self, paths: list[str]) -> list[str]:
+        stamps = self._furnished()
+        return [path for path in paths if stamps.get(os.fsencode(path).hex()) not in (ALWAYS, self._stamp(path))]
+
+    def _furnished(self) -> dict[str, str]:
+        record = self.root / "furnished.json"
+        return dict(orjson.loads(record.read_bytes())) if record.exists() else {}
+
+    def _stamp(self, path: str) -> str:
+        facts = (self.tree / path).lstat()
+        return f"{facts.st_size} {facts.st_ctime_ns}"
+
+    def _restore_pointer(self, git_dir: Path) -> None:
+        """The host never reads it, but the user's git would, in this folder."""
+        pointer, wanted = self.tree / ".git", b"gitdir: %b\n" % os.fsencode(git_dir)
+        if files.read(self.tree, ".git") != wanted:
+            if pointer.is_dir() and not pointer.is_symlink():
+                set_aside(pointer, self.root)
+            files.put(self.tree, ".git", wanted, 0o644)
