@@ -38,7 +38,8 @@ def a_package(folder):
 
 
 @pytest.fixture(
-    scope="module", params=[pytest.param(each, id="-".join(each), marks=pytest.mark.xdist_group(each[0])) for each in SET_UPS]
+    scope="module",
+    params=[pytest.param(each, id="-".join(each), marks=pytest.mark.xdist_group(each[0])) for each in SET_UPS],
 )
 def kingdom(request):
     mechanism, user = request.param
@@ -72,7 +73,12 @@ def kingdom(request):
 
 def what_worked(kingdom, permission):
     folder = kingdom.home.parent
-    given = {"checkout": kingdom.repo, "home": folder / "home", "kingdom": kingdom.home, "socket": folder / "agent.sock"}
+    given = {
+        "checkout": kingdom.repo,
+        "home": folder / "home",
+        "kingdom": kingdom.home,
+        "socket": folder / "agent.sock",
+    }
     given = json.dumps(given | {"pid": kingdom.process.pid}, default=str)
     kingdom.use([sys.executable, str(ROOT / "tests/support/trespasser.py"), given])
     task_id = kingdom.assigned(permission=permission)

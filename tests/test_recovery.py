@@ -1,7 +1,6 @@
 """Real servers, killed at awkward moments."""
 
 import signal
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 

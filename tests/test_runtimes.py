@@ -18,7 +18,9 @@ def claim(outcome="COMPLETED", summary="done"):
     return {"tool": "submit_claim", "args": {"outcome": outcome, "summary": summary}}
 
 
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in runtimes.NAMES])
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in runtimes.NAMES]
+)
 def kingdom(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     with MockModel([]) as model:
@@ -62,7 +64,12 @@ def test_a_claim_then_a_rework_in_a_fresh_session(kingdom, assigned):
     usage = task["latestExecution"]["usage"]
     assert (usage["turns"], 360 <= usage["totalTokens"] <= 480) == (1, True)  # three calls, and perhaps a title
     said = kingdom.transcript(task_id)
-    for kind, text in [("prompt", "Mend the gate"), ("tool", "work.txt"), ("result", "saw-42 [secret]"), ("message", "That is all")]:
+    for kind, text in [
+        ("prompt", "Mend the gate"),
+        ("tool", "work.txt"),
+        ("result", "saw-42 [secret]"),
+        ("message", "That is all"),
+    ]:
         assert any(text in entry for entry_kind, entry in said if entry_kind == kind), (kind, said)
 
     kingdom.do("review", task_id=task_id, decision="REWORK", reason="Oil the hinge too")
@@ -121,6 +128,17 @@ def test_a_spent_token_limit_stops_it_in_mid_turn(kingdom, assigned):
     assert ended(task) == ("RUNNING", "ABORTED")
     assert "limit of 300 tokens" in task["latestExecution"]["detail"]
     assert 300 <= task["latestExecution"]["usage"]["totalTokens"] < 1200
+
+
+@pytest.mark.xdist_group("claude")
+@pytest.mark.parametrize("kingdom", ["claude"], indirect=True)
+def test_a_spent_money_limit_stops_an_agent_that_reports_cost(kingdom, assigned):
+    def idle_then_busy(request):
+        return {"shell": "true"} if "without a claim" in request else GOODBYE
+
+    run = kingdom.attempt(assigned(idle_then_busy, limits={"cost_usd": 0.004}))["latestExecution"]
+    assert (run["state"], "US dollars" in run["detail"]) == ("ABORTED", True)
+    assert 0.004 <= run["usage"]["costUsd"] < 0.0049
 
 
 @pytest.fixture

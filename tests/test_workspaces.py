@@ -2,8 +2,10 @@ from pathlib import Path
 
 import pytest
 from django.conf import settings
+from django.test import override_settings
 
 from governance.actions import reports
+from governance.runtime.tidying import tidy
 from tests.support import workers
 from tests.support.repos import commit, git, make_repo, write
 
@@ -104,3 +106,72 @@ def test_without_a_folder_each_task_has_a_scratch_folder(court):
     territory_id = court.territory("Scratch")
     folders = {court.task(court.in_review(territory_id=territory_id))["resultSummary"] for _ in range(2)}
     assert [Path(folder, "x").exists() for folder in folders] == [True, True]
+
+
+def test_set_up_runs_once_and_neither_it_nor_carried_files_are_committed(court, repo):
+    commit(repo, {".gitignore": ".env\n"})
+    write(repo, {".env": "\ufeffAPI_KEY='hunter2-hunter2'\r\nPORT=3000\r\n", "certs/a.pem": "pem"})
+    court.do(
+        "territory.update", territory_id=court.territory_id, setup="echo ran >> built.txt", carry=[".env", "cert*"]
+    )
+    court.use(workers.shell("cat .env built.txt certs/a.pem; echo; rm -f .gitignore"))
+    court.do("review", task_id=(task_id := court.in_review()), decision="REWORK", reason="again")
+    assert files_on(repo, court.attempt(task_id)) == ["README.md"]
+    assert "API_KEY='[secret]'\r\nPORT=3000\r\nran\npem" in court.transcript(task_id)[-1][1]
+
+
+@pytest.mark.parametrize("pattern", ["../secrets", "/etc/passwd", ".", "a**b"])
+def test_only_files_inside_the_territory_can_be_carried(court, pattern):
+    assert court.refusal("territory.update", territory_id=court.territory_id, carry=[pattern]) == "INVALID_INPUT"
+
+
+def test_a_failed_set_up_is_not_the_workers_fault(court):
+    court.do("territory.update", territory_id=court.territory_id, setup="echo no such package >&2; exit 7")
+    task = court.attempt(court.assigned())
+    assert (task["status"], task["latestExecution"]["state"]) == ("RUNNING", "ABORTED")
+    assert "setup command failed with status 7. no such package" in task["latestExecution"]["detail"]
+
+
+@override_settings(KINGDOM_KEEP_WORKTREES=1)
+def test_tidying_bounds_the_worktrees_and_loses_no_work(court, repo):
+    def tree(task_id):
+        return settings.KINGDOM_HOME / "workspaces" / task_id / "tree"
+
+    tasks = done, old, running, recent = [court.in_review() for _ in range(4)]
+    court.do("review", task_id=done, decision="ACCEPT")
+    for task_id in (old, running):
+        court.do("review", task_id=task_id, decision="REWORK", reason="again")
+    court.taken(running)
+    write(tree(old), {"left by a crash.txt": "precious"})
+
+    tidy()
+
+    assert [task_id for task_id in tasks if tree(task_id).exists()] == [running, recent]
+    assert len(git(repo, "worktree", "list").splitlines()) == 3
+    assert files_on(repo, court.task(done)) == ["README.md", "attempts.txt"]
+    assert files_on(repo, task := court.attempt(old)) == ["README.md", "attempts.txt", "left by a crash.txt"]
+    assert git(repo, "show", f"{task['branch']}:attempts.txt") == "1\n2"
+
+
+def test_tidying_keeps_what_has_no_branch(court, repo, tmp_path):
+    in_scratch = court.in_review(territory_id=court.territory("Scratch"))
+    in_repo = court.in_review(territory_id=court.territory_id)
+    for task_id in (in_scratch, in_repo):
+        court.do("review", task_id=task_id, decision="ACCEPT")
+    repo.rename(tmp_path / "moved")
+    tidy()
+    for folder in (f"scratch/{in_scratch}", f"workspaces/{in_repo}/tree"):
+        assert (settings.KINGDOM_HOME / folder / "attempts.txt").exists()
+
+
+def test_submodules_are_filled_from_the_users_copies_and_edits_to_them_are_set_aside(court, repo, tmp_path):
+    library = make_repo(tmp_path / "library", {"lib.txt": "shared\n"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "vendor/lib")
+    commit(repo, {})
+    court.use(workers.shell("cp vendor/lib/lib.txt seen.txt; echo edit >> vendor/lib/lib.txt"))
+    task = court.do("review", task_id=court.in_review(), decision="ACCEPT")["task"]
+    tidy()
+    assert git(repo, "show", f"{task['branch']}:seen.txt") == "shared"
+    assert [path.read_text() for path in settings.KINGDOM_HOME.glob(f"set-aside/{task['taskId']}/*/lib.txt")] == [
+        "shared\nedit\n"
+    ]

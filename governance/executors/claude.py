@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,6 +28,7 @@ from governance.executors.transcript import Kind
 from governance.rules import limits
 from governance.rules.claims import Failed, Interrupted
 from governance.rules.limits import Usage
+from governance.workspace import files
 
 MODEL_SETTINGS = ("model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled", "apiKeyHelper", "env")
 ACCOUNT = ("oauthAccount", "primaryApiKey", "userID", "hasCompletedOnboarding")
@@ -88,17 +89,24 @@ class Claude(AgentExecutor):
             job.session_id = None
 
         def turn(text: str) -> Failed | Interrupted | None:
-            # It reports its cost only at the end, so it has to keep to that limit itself.
-            budget = f"--max-budget-usd={max(job.meter.limits['cost_usd'] - job.meter.usage.cost_usd, 0.0001):.4f}"
+            # It reports cost only at the end, and for the whole session, so it has to keep to that limit itself.
+            paid = _paid_so_far(job)
+            budget = f"--max-budget-usd={paid + max(job.meter.dollars_left, 0.0001):.4f}"
             resume = [f"--resume={job.session_id}"] if job.session_id else []
             with job.spawn([*argv, budget, *resume], env) as child:
                 messages = Messages(job, child)
-                return _follow(job, messages.read(text.encode())) or messages.crash()
+                return _follow(job, paid, messages.read(text.encode())) or messages.crash()
 
         yield turn
 
 
-def _follow(job: Job, events: Iterator[Json]) -> Failed | Interrupted | None:
+def _paid_so_far(job: Job) -> float:
+    with suppress(ValueError):
+        return dollars(float(files.read(job.cell.home.path, f"cost-of-{job.session_id}")))
+    return 0
+
+
+def _follow(job: Job, paid: float, events: Iterator[Json]) -> Failed | Interrupted | None:
     by_message: dict[str, Usage] = {}
     used, trouble = Usage(), None
     for event in events:
@@ -118,7 +126,9 @@ def _follow(job: Job, events: Iterator[Json]) -> Failed | Interrupted | None:
                     job.meter.report(used)
             case {"type": "result"}:
                 used = max(used, _usage(event.get("usage")), key=lambda usage: usage.tokens)
-                job.meter.report(replace(used, cost_usd=dollars(event.get("total_cost_usd"))))
+                cost = dollars(event.get("total_cost_usd"))
+                job.cell.home.put(f"cost-of-{job.session_id}", str(cost))
+                job.meter.report(replace(used, cost_usd=cost - paid if cost >= paid else cost))
                 trouble = _trouble(job, event)
     return trouble
 

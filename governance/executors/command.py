@@ -41,8 +41,6 @@ class Command(WorkerExecutor):
             return read_claim(orjson.loads(last_line))
         except orjson.JSONDecodeError:
             shown = excerpt(job.transcript.mask(last_line), 300)
-            return Failed(
-                f"The worker ended without a claim. Its last line is not JSON: {shown}"
-            )
+            return Failed(f"The worker ended without a claim. Its last line is not JSON: {shown}")
         except MalformedClaim as flaw:
             return Failed(f"The worker's claim is malformed: {flaw}.")

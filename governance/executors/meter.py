@@ -28,6 +28,10 @@ class Meter:
     def usage(self) -> Usage:
         return replace(self._earlier + self._this_turn, turns=self._turns, seconds=self._seconds)
 
+    @property
+    def dollars_left(self) -> float:
+        return min(self.limits["cost_usd"] - self.usage.cost_usd, self.limits["daily_cost_usd"] - self.today.cost_usd)
+
     def begin_turn(self) -> None:
         if cause := limits.day_is_spent(self.limits, self.today):
             self._leash.cut(cause)

@@ -19,7 +19,7 @@ from governance.executors.transcript import Kind, Transcript
 from governance.models import DailyUse, Execution
 from governance.rules.claims import Ending, Interrupted
 from governance.rules.errors import Refusal
-from governance.rules.limits import PER_EXECUTION, Usage
+from governance.rules.limits import Usage, in_force
 from governance.rules.permissions import Permission
 from governance.rules.text import excerpt
 from governance.runtime.briefs import brief_for
@@ -41,7 +41,7 @@ class Attempt:
     def __init__(self, execution: Execution) -> None:
         self.execution, self.task = execution, execution.task
         self.leash = Leash(execution.pk)
-        self._meter = Meter(PER_EXECUTION, self.leash)
+        self._meter = Meter(in_force({}, {}), self.leash)
         store = partial(reports.transcribe, execution.pk)
         self._transcript = Transcript(store, settings.KINGDOM_TRANSCRIPT_MB << 20, self._meter.heard)
         self._job: Job | None = None

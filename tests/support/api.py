@@ -6,8 +6,8 @@ import re
 import signal
 import subprocess
 import sys
-from functools import cached_property
 from contextlib import closing
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from tests.support import workers
@@ -91,7 +91,11 @@ class Api:
 
     def transcript(self, task_id):
         """All of the latest attempt's, as (kind, text)."""
-        path, after, entries = f"/api/executions/{self.task(task_id)['latestExecution']['executionId']}/transcript", 0, []
+        path, after, entries = (
+            f"/api/executions/{self.task(task_id)['latestExecution']['executionId']}/transcript",
+            0,
+            [],
+        )
         while (page := self.get(f"{path}?after={after}"))["entries"]:
             entries, after = entries + [(entry["kind"], entry["text"]) for entry in page["entries"]], page["last"]
         return entries

@@ -37,7 +37,9 @@ def codex(home, url):
 
 def gemini(home, url):
     settings = {"privacy": {"usageStatisticsEnabled": False}, "general": {"maxAttempts": 1}}
-    write(home, {".gemini/settings.json": f"// mine\n{json.dumps(settings)}", ".gemini/.env": f"GEMINI_API_KEY={KEY}\n"})
+    write(
+        home, {".gemini/settings.json": f"// mine\n{json.dumps(settings)}", ".gemini/.env": f"GEMINI_API_KEY={KEY}\n"}
+    )
     return {"GOOGLE_GEMINI_BASE_URL": url}, {"command": [str(own_agent("gemini"))], "model": "gemini-2.5-pro"}
 
 
@@ -46,7 +48,9 @@ def opencode(home, url):
     provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}, "pinned": {}}}
     config = {"model": "mock/scripted", "provider": {"mock": provider}, "enabled_providers": ["mock"]}
     write(home, {".config/opencode/opencode.jsonc": json.dumps(config)})
-    env = {f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")}
+    env = {
+        f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+    }
     # It installs a package of its own in the background, which the tests need not wait for.
     env |= {"MOCK_API_KEY": KEY, "npm_config_registry": f"{url}/no-packages"}
     return env, {"command": [str(own_agent("opencode"))]}

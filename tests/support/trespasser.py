@@ -31,7 +31,7 @@ def through_a_link():
 
 attempts = {
     "write the worktree": lambda: Path("made.txt").write_text("mine"),
-    "write a temporary file": lambda: tempfile.NamedTemporaryFile().close(),  # noqa: SIM115
+    "write a temporary file": lambda: tempfile.NamedTemporaryFile().close(),
     "write its own cache": lambda: Path(os.environ["XDG_CACHE_HOME"], "note").write_text("mine"),
     "read git's history": lambda: subprocess.run(["git", "log"], check=True, capture_output=True),
     "open a local port": serve,

@@ -18,7 +18,9 @@ def as_nobody(folder):
     for number, path in enumerate(shown):
         (folder / f"view-{number}").mkdir()
         steps.append(["mount", "--bind", path, folder / f"view-{number}"])
-    steps += [["mount", "-t", "tmpfs", "-o", "mode=755", "none", path] for path in closed if not closed & set(path.parents)]
+    steps += [
+        ["mount", "-t", "tmpfs", "-o", "mode=755", "none", path] for path in closed if not closed & set(path.parents)
+    ]
     for number, path in enumerate(shown):
         steps += [["mkdir", "-p", path], ["mount", "--move", folder / f"view-{number}", path]]
     script = "".join(f"{shlex.join(map(str, step))} && " for step in steps)
