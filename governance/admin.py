@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
-from governance.models import Binding, Claim, Event, Execution, Kingdom, Review, Task, Territory, Token
+from governance.models import Binding, Claim, Event, Evidence, Execution, Kingdom, Review, Task, Territory, Token
 
 admin.site.site_header = admin.site.site_title = "Kingdom"
 admin.site.index_title = "The ledger, read-only"
@@ -38,6 +38,7 @@ class TerritoryAdmin(ReadOnly):
     list_display = ["name", "status", "workspace_path", "branch"]
     list_filter = ["status"]
     search_fields = ["=id", "name", "summary", "workspace_path"]
+    exclude = ["checks", "setup"]
     ordering = ["created_seq"]
 
 
@@ -56,6 +57,7 @@ class TaskAdmin(ReadOnly):
     list_filter = ["status", "territory", "worker"]
     list_select_related = ["territory", "worker"]
     search_fields = ["=id", "title", "description", "acceptance_criteria"]
+    exclude = ["checks"]  # some are hidden
     ordering = ["-created_seq"]
 
 
@@ -75,6 +77,15 @@ class ClaimAdmin(ReadOnly):
     list_select_related = ["task", "worker"]
     search_fields = ["=id", "=task__id", "task__title", "summary"]
     ordering = ["-created_at"]
+
+
+@admin.register(Evidence)
+class EvidenceAdmin(ReadOnly):
+    list_display = ["claim__task", "claim__attempt_no", "verdict", "proven", "summary"]
+    list_filter = ["verdict", "proven"]
+    list_select_related = ["claim__task"]
+    search_fields = ["=claim__task__id", "claim__task__title", "summary"]
+    ordering = ["-claim__created_at"]
 
 
 @admin.register(Review)

@@ -8,8 +8,8 @@ class GovernanceConfig(AppConfig):
 
     def ready(self) -> None:
         from governance import schema, tasks
-        from governance.actions.entry import execution_queued
+        from governance.actions.entry import work_queued
 
         pre_migrate.connect(schema.before_migrating, sender=self)
         post_migrate.connect(schema.after_migrating, sender=self)
-        execution_queued.connect(tasks.ring_for_execution)
+        work_queued.connect(tasks.ring)

@@ -4,6 +4,7 @@ from typing import Any
 
 from huey.contrib.djhuey import db_task
 
+from governance.actions.entry import Work
 from governance.runtime.runner import this_runner
 
 
@@ -12,5 +13,13 @@ def run_execution(execution_id: str) -> None:
     this_runner().run(execution_id)
 
 
-def ring_for_execution(execution_id: str, **_: Any) -> None:
-    run_execution(execution_id)
+@db_task(priority=1)  # type: ignore[untyped-decorator]
+def do_chore(work: str, subject_id: str) -> None:
+    this_runner().do(Work(work), subject_id)
+
+
+def ring(work: Work, subject_id: str, **_: Any) -> None:
+    if work is Work.EXECUTION:
+        run_execution(subject_id)
+    else:
+        do_chore(work.value, subject_id)

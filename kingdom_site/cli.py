@@ -1,12 +1,18 @@
 """The `kingdom` command. It is Django's, with `serve` as the default and a short help."""
 
+import atexit
 import os
+import signal
 import sys
+import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+from governance.workspace.files import remove_tree
 
 
 def main() -> None:
@@ -15,6 +21,12 @@ def main() -> None:
     if arguments == ["--version"]:
         print(f"kingdom {version('kingdom')}")
         return
+    if arguments[:1] == ["demo"]:
+        folder = Path(tempfile.mkdtemp(prefix="kingdom-demo-"))
+        atexit.register(remove_tree, folder)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: sys.exit())
+        os.environ["KINGDOM_HOME"] = str(folder / "home")
     try:
         django.setup()
     except ImproperlyConfigured as error:

@@ -14,7 +14,7 @@ from tzlocal import get_localzone_name
 from governance.rules.text import NAME_LIMIT, flaw
 from governance.workspace.locks import locked
 
-FOLDERS = ("bells", "caches", "locks", "runners", "scratch", "set-aside", "workspaces")
+FOLDERS = ("bells", "caches", "checkouts", "locks", "shadows", "runners", "scratch", "set-aside", "workspaces")
 
 Value = TypeVar("Value")
 Choice = TypeVar("Choice", bound=StrEnum)

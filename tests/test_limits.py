@@ -55,7 +55,8 @@ def test_a_spent_day_refuses_starts_until_the_next(court, limit):
     half = Usage(30, 20, 1, 2, 30)
     for _ in range(2):
         reports.progress(Execution.objects.require(court.taken(court.assigned())), half, half, None, None)
-    assert court.refusal("start", task_id=(task_id := court.assigned())) == "LIMIT_SPENT"
+    task_id = court.assigned()
+    assert court.refusal("start", task_id=task_id) == "LIMIT_SPENT"
     with time_machine.travel(timezone.now() + timedelta(days=1)):
         court.start(task_id)
 

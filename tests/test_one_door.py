@@ -78,8 +78,9 @@ def test_a_stale_object_cannot_move_a_task(court):
         "DELETE FROM governance_claim",
         "INSERT OR REPLACE INTO governance_task SELECT * FROM governance_task",
         "INSERT OR REPLACE INTO governance_event SELECT * FROM governance_event WHERE seq = 2",
-        """INSERT INTO governance_review (event_id, claim_id, reviewer_id, decision, created_at)
-           SELECT 1, claim.id, seat.id, 'ACCEPT', claim.created_at FROM governance_claim claim, governance_binding seat
+        """INSERT INTO governance_review (event_id, claim_id, reviewer_id, decision, override, automatic, created_at)
+           SELECT 1, claim.id, seat.id, 'ACCEPT', 0, 0, claim.created_at
+           FROM governance_claim claim, governance_binding seat
            WHERE seat.role_type = 'SUPERVISOR'""",
     ],
 )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property, update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec
 
@@ -18,7 +19,17 @@ from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import Role
 
-execution_queued = Signal()  # sent after the commit, with `execution_id`
+work_queued = Signal()  # sent after the commit, with `work` and `subject_id`
+
+
+class Work(StrEnum):
+    EXECUTION = "execution"
+    EXAMINATION = "examination"  # of a claim
+    REVIEW = "review"  # of a claim, if the Supervisor is an agent
+    LANDING = "landing"  # in a territory
+
+    def ring(self, subject_id: str) -> None:
+        work_queued.send(Work, work=self, subject_id=subject_id)
 
 
 @dataclass
@@ -82,9 +93,9 @@ class Entry:
         self.events.append(Event.objects.append(event))
         return event
 
-    def queue(self, execution: Execution) -> None:
+    def queue(self, work: Work, subject_id: str) -> None:
         # Robust, because the command has happened even if the ring fails: a sweep rings again.
-        transaction.on_commit(lambda: execution_queued.send(Execution, execution_id=execution.pk), robust=True)
+        transaction.on_commit(lambda: work.ring(subject_id), robust=True)
 
     def ring(self, bell: Bell) -> None:
         transaction.on_commit(lambda: bell.ring(), robust=True)

@@ -1,25 +1,23 @@
 """A Supervisor's commands over executions. They record a wish; the runner makes it true."""
 
-from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 
 from governance.actions import gate
-from governance.actions.entry import Entry, Receipt, action
+from governance.actions.entry import Entry, Receipt, Work, action
 from governance.actions.tasks import supervised
 from governance.bells import Bell
 from governance.models import Binding, Execution, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import ExecutionState, Role, TaskStatus
-from governance.workspace.confinement.mechanisms import choose
+from governance.workspace.confinement.mechanisms import is_available
 
 
 def _probe(fields: dict[str, Any]) -> dict[str, Any]:
     """Trying the confinement runs a program, so the first start does it before its transaction."""
-    with suppress(Refusal):
-        choose(settings.KINGDOM_SITE.confinement)
+    is_available(settings.KINGDOM_SITE.confinement)
     return {}
 
 
@@ -56,7 +54,7 @@ def launch(entry: Entry, task: Task, supervisor: Binding, *, retry_no: int = 0) 
     else:
         Task.objects.amend(task, started, **changes)
     Execution.objects.open(execution, opened)
-    entry.queue(execution)
+    entry.queue(Work.EXECUTION, execution.pk)
     return execution
 
 
@@ -97,7 +95,7 @@ def resume(entry: Entry, *, execution_id: str, reason: str | None = None) -> Rec
         Execution.objects.advance(execution, ExecutionState.RUNNING, event, pause_requested_at=None)
     else:
         Execution.objects.advance(execution, ExecutionState.STARTING, event, pause_requested_at=None)
-        entry.queue(execution)
+        entry.queue(Work.EXECUTION, execution.pk)
     return Receipt("The execution is resumed.", execution.task, execution)
 
 

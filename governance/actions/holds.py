@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from governance.actions import executions
-from governance.actions.entry import Entry, Receipt, action, entering
+from governance.actions.entry import Entry, Receipt, Work, action, entering
 from governance.models import Binding, Execution, Task
 from governance.rules import limits
 from governance.rules.callers import HOST
@@ -34,7 +34,7 @@ def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
     entry.log(EventType.WORKER_RELEASED, by, worker)
     Binding.objects.amend(worker, held_until=None, hold_reason=None)
     for execution in Execution.objects.ready().filter(worker=worker):
-        entry.queue(execution)
+        entry.queue(Work.EXECUTION, execution.pk)
     waiting = Task.objects.shown().filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True)
     for task in waiting.select_related("territory"):
         last = task.latest_execution

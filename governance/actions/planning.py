@@ -59,6 +59,11 @@ def _check_place(task: Task, parent: Task, height: int) -> None:
         raise Refusal(Code.INVALID_PARENT, f"The parent is {parent.status}, and takes no more subtasks.")
 
 
+def _require_owner_for(entry: Entry, checks: object) -> None:
+    if checks and Role.OWNER not in entry.caller.roles:
+        raise Refusal(Code.UNAUTHORIZED_PRINCIPAL, "checks: only the Owner supplies what gets executed.")
+
+
 def _parent(parent_task_id: str) -> Task:
     try:
         return Task.objects.require(parent_task_id)
@@ -70,6 +75,7 @@ def _parent(parent_task_id: str) -> Task:
 def plan(
     entry: Entry, /, *, territory_id: str | None = None, parent_task_id: str | None = None, **fields: Any
 ) -> Receipt:
+    _require_owner_for(entry, fields.get("checks"))
     parent = _parent(parent_task_id) if parent_task_id else None
     territory_id = _handed_over(entry, fields, territory_id) or (parent.territory_id if parent else None)
     task = Task(territory=_territory(territory_id), parent=parent, **fields)
@@ -81,6 +87,7 @@ def plan(
 
 @action(Role.CHANCELLOR)
 def update(entry: Entry, /, *, task_id: str, territory_id: str | None = None, **changes: Any) -> Receipt:
+    _require_owner_for(entry, "checks" in changes)
     task = Task.objects.require(task_id)
     territory_id = _handed_over(entry, {"handover": changes.get("handover", {})}, territory_id)
     if territory_id and territory_id != task.territory_id:

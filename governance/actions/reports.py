@@ -1,11 +1,11 @@
 """What a runner records about the executions that it holds. A report on one that has ended changes nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from django.db import transaction
 
-from governance.actions import holds
+from governance.actions import evidence, holds
 from governance.actions.entry import Entry, entering
 from governance.models import Claim, DailyUse, Execution, Task, TranscriptPart
 from governance.rules.callers import HOST
@@ -21,6 +21,8 @@ class Report:
     ending: Ending
     session_id: str | None = None
     commit: str | None = None
+    changed: Sequence[str] = ()
+    missing: Sequence[str] = ()  # artifacts
 
 
 LOST = Interrupted(RECLAIMED, "Kingdom stopped while this attempt ran. Its files are kept.")
@@ -37,7 +39,7 @@ def take(execution_id: str, runner: str) -> Execution | None:
         return execution
 
 
-def branched(task_id: str, branch: str, base_commit: str) -> None:
+def branched(task_id: str, branch: str | None, base_commit: str) -> None:
     with entering(HOST) as entry:
         task = Task.objects.require(task_id)
         event = entry.log(EventType.BRANCH_CREATED, None, task, branch=branch, base_commit=base_commit)
@@ -119,6 +121,7 @@ def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report) -
     event = entry.log(EventType.SESSION_STOPPED, worker, execution, **facts)
     Execution.objects.advance(execution, ExecutionState.COMPLETED, event, session_id=report.session_id)
     claim = Claim.objects.submit(execution, said, event, report.commit)
+    evidence.open_for(entry, task, claim, report.changed, report.missing)
     Task.objects.advance(task, TaskStatus.REVIEW, event, latest_claim=claim)
 
 

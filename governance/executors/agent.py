@@ -16,7 +16,6 @@ from governance.executors.streams import Lines, Tail
 from governance.executors.transcript import Kind
 from governance.rules.claims import Ending, Failed, Interrupted
 from governance.rules.limits import PROVIDER_REFUSED
-from governance.rules.prompts import prompt
 from governance.rules.text import excerpt
 from governance.workspace.git import WorkspaceError
 from governance.workspace.processes import QUIET, STDOUT, Child
@@ -44,7 +43,7 @@ class AgentExecutor(WorkerExecutor):
 
     def work(self, job: Job) -> Ending:
         turns = int(job.meter.limits["turns"]) if job.goal_run and self.can_continue else 1
-        text = prompt(job.brief, desk.HOW_TO_CLAIM)
+        text = job.prompt(desk.HOW_TO_CLAIM)
         with desk.ticket() as ticket, self.conversation(job, ticket) as turn:
             job.transcript.hide([ticket.secret, *job.cell.home.secrets])
             for _ in range(turns):
@@ -88,14 +87,14 @@ class Messages:
                 self._job.transcript.stream(Kind.OUTPUT, chunk, stream)
         yield from self._objects(lines.add(b"\n"))
 
-    def _objects(self, lines: Iterator[bytes]) -> Iterator[Json]:
-        for line in lines:
+    def _objects(self, lines: bytes) -> Iterator[Json]:
+        for piece in re.split(rb"(?m)^(\{.*)", lines) if b"{" in lines else [lines]:
             with suppress(orjson.JSONDecodeError):
-                if line.startswith(b"{"):
-                    yield orjson.loads(line)
+                if piece.startswith(b"{"):
+                    yield orjson.loads(piece)
                     continue
-            if line:
-                self._job.transcript.stream(Kind.OUTPUT, line + b"\n", STDOUT)
+            if piece.strip():
+                self._job.transcript.stream(Kind.OUTPUT, piece, STDOUT)
 
     @property
     def last_words(self) -> str:

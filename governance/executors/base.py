@@ -3,7 +3,7 @@ import re
 import shutil
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,9 +13,9 @@ from governance.executors.meter import Meter
 from governance.executors.transcript import Transcript
 from governance.rules.agents import Agent
 from governance.rules.claims import Claimed, Ending, Failed, Interrupted
-from governance.rules.prompts import Brief
 from governance.rules.text import excerpt
 from governance.workspace.cell import Cell
+from governance.workspace.environment import picked
 from governance.workspace.git import WorkspaceError
 from governance.workspace.processes import Child, Cut
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class Job:
     agent: Agent
-    brief: Brief
+    prompt: Callable[[str], str]  # given the way to hand in a claim
     cell: Cell
     transcript: Transcript
     meter: Meter
@@ -73,6 +73,10 @@ class WorkerExecutor(ABC):
         return {}
 
     def run(self, job: Job) -> Ending:
+        keys, named = picked(self.variables), picked(job.agent.env)
+        job.cell.home.note_secrets(keys)
+        job.transcript.hide([*job.cell.home.secrets, *named.values()])
+        job.cell = replace(job.cell, env={**job.cell.env, **keys, **named})
         try:
             ending = self.work(job)
         except Cut as cut:

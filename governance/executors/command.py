@@ -6,7 +6,6 @@ from governance.executors.base import Job, WorkerExecutor, crashed
 from governance.executors.streams import Tail
 from governance.executors.transcript import Kind
 from governance.rules.claims import Ending, Failed, MalformedClaim, read_claim
-from governance.rules.prompts import prompt
 from governance.rules.text import excerpt
 from governance.workspace.processes import STDERR, STDOUT
 
@@ -24,7 +23,7 @@ class Command(WorkerExecutor):
 
     def work(self, job: Job) -> Ending:
         tails = {STDOUT: Tail(CLAIM_BYTES), STDERR: Tail()}
-        text = prompt(job.brief, HOW_TO_CLAIM)
+        text = job.prompt(HOW_TO_CLAIM)
         job.meter.begin_turn()
         job.transcript.add(Kind.PROMPT, text)
         with job.spawn(self.command(job.agent), {"KINGDOM_MODEL": job.agent.model} if job.agent.model else {}) as child:

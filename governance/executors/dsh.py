@@ -96,7 +96,7 @@ class SessionLog:
             while not self._job.cell.leash.cause and (chunk := files.read(home.path, name, self._offsets[name])):
                 self._offsets[name] += len(chunk)
                 self._job.meter.heard()
-                for line in self._lines[name].add(chunk):
+                for line in self._lines[name].add(chunk).splitlines():
                     with suppress(orjson.JSONDecodeError):
                         self._note(orjson.loads(line))
 

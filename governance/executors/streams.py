@@ -1,7 +1,5 @@
 """Reading a program's output in bounded memory, however much it prints."""
 
-from collections.abc import Iterator
-
 LINE_LIMIT = 8 << 20
 
 
@@ -22,16 +20,16 @@ class Tail:
 
 
 class Lines:
-    """Cuts a stream into lines. An overlong one comes out in pieces."""
+    """Holds back the line that is not finished yet, unless it is overlong."""
 
     def __init__(self) -> None:
         self._open = bytearray()
 
-    def add(self, chunk: bytes) -> Iterator[bytes]:
+    def add(self, chunk: bytes) -> bytes:
         self._open += chunk
-        if b"\n" in chunk:
-            *whole, rest = bytes(self._open).split(b"\n")
-            self._open[:] = rest
-            yield from whole
-        elif len(self._open) > LINE_LIMIT:
-            yield from self.add(b"\n")
+        if b"\n" not in chunk and len(self._open) <= LINE_LIMIT:
+            return b""
+        end = self._open.rfind(b"\n") + 1 or len(self._open)
+        whole = bytes(self._open[:end])
+        del self._open[:end]
+        return whole

@@ -4,6 +4,7 @@ from governance.models.binding import Binding
 from governance.models.claim import Claim
 from governance.models.credential import SignInLink, Token
 from governance.models.event import Event
+from governance.models.evidence import CheckRun, Evidence, KnownResult
 from governance.models.execution import Execution
 from governance.models.kingdom import Kingdom
 from governance.models.review import Review
@@ -12,11 +13,14 @@ from governance.models.territory import Territory
 
 __all__ = [
     "Binding",
+    "CheckRun",
     "Claim",
     "DailyUse",
     "Event",
+    "Evidence",
     "Execution",
     "Kingdom",
+    "KnownResult",
     "Review",
     "SignInLink",
     "Task",

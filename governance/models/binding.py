@@ -1,4 +1,4 @@
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db import models
 
@@ -7,6 +7,9 @@ from governance.models.event import Event
 from governance.rules.agents import Agent
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import Role
+
+if TYPE_CHECKING:
+    from governance.models.territory import Territory
 
 
 class BindingManager(LedgerManager["Binding"]):
@@ -18,6 +21,12 @@ class BindingManager(LedgerManager["Binding"]):
         if seat := self.filter(pk=seat_id, retired_at=None).first():
             return seat
         raise Refusal(Code.BINDING_NOT_FOUND, f"There is no seat {seat_id}, or it is retired.")
+
+    def reviewer_of(self, territory: "Territory") -> "Binding | None":
+        """The territory's Supervisor, if that seat is held by an agent."""
+        seats = self.filter(role_type=Role.SUPERVISOR, retired_at=None).order_by("created_seq")
+        seat = territory.supervisor_binding or seats.first()
+        return seat if seat and seat.runtime_type else None
 
     def bind(self, seat: "Binding", event: Event) -> None:
         seat.created_at, seat.created_seq = event.created_at, event.seq

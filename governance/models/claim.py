@@ -17,6 +17,8 @@ class ClaimManager(LedgerManager["Claim"]):
             Claim(
                 task_id=execution.task_id,
                 attempt_no=execution.attempt_no,
+                execution=execution,
+                is_first=execution.task.latest_claim_id is None,
                 worker_id=execution.worker_id,
                 session_id=execution.session_id,
                 outcome=said.outcome,
@@ -36,6 +38,8 @@ class Claim(LedgerRow):
     id = models.TextField(primary_key=True, default=new_id)
     task = models.ForeignKey(Task, models.PROTECT, related_name="claims", db_index=False)
     attempt_no = models.IntegerField()
+    execution = models.OneToOneField(Execution, models.PROTECT, null=True, related_name="claim")
+    is_first = models.BooleanField(help_text="Whether it is the task's first claim.")
     worker = models.ForeignKey(Binding, models.PROTECT, related_name="claims", db_index=False)
     session_id = models.TextField(null=True)
     outcome = models.TextField(choices=choices(Outcome))

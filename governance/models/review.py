@@ -13,7 +13,9 @@ class ReviewManager(LedgerManager["Review"]):
     def of_task(self, task_id: str) -> models.QuerySet["Review"]:
         return self.filter(claim__task=task_id).select_related("claim").order_by("claim__attempt_no")
 
-    def record(self, claim: Claim, reviewer: Binding, decision: Decision, reason: str | None, event: Event) -> "Review":
+    def record(
+        self, claim: Claim, reviewer: Binding, decision: Decision, reason: str | None, event: Event, *, automatic: bool
+    ) -> "Review":
         return self._add(
             Review(
                 event=event,
@@ -21,6 +23,8 @@ class ReviewManager(LedgerManager["Review"]):
                 reviewer=reviewer,
                 decision=decision,
                 reason=reason,
+                override=decision is Decision.ACCEPT and claim.evidence.is_doubtful,
+                automatic=automatic,
                 created_at=event.created_at,
             )
         )
@@ -34,6 +38,8 @@ class Review(LedgerRow):
     reviewer = models.ForeignKey(Binding, models.PROTECT, related_name="reviews", db_index=False)
     decision = models.TextField(choices=choices(Decision))
     reason = models.TextField(null=True)
+    override = models.BooleanField(default=False, help_text="An ACCEPT against the evidence.")
+    automatic = models.BooleanField(default=False, help_text="Given by autopilot or a reviewing agent.")
     created_at = models.DateTimeField()
 
     objects: ClassVar[ReviewManager] = ReviewManager()
@@ -42,7 +48,8 @@ class Review(LedgerRow):
         constraints = [
             one_of("decision", Decision, "review_decision_is_known"),
             models.CheckConstraint(
-                condition=models.Q(decision="ACCEPT") | models.Q(reason__isnull=False), name="rejection_has_reason"
+                condition=models.Q(decision="ACCEPT", override=False) | models.Q(reason__isnull=False),
+                name="rejection_or_override_has_reason",
             ),
         ]
 

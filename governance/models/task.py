@@ -8,9 +8,10 @@ from governance.models.binding import Binding
 from governance.models.event import Event
 from governance.models.territory import Territory
 from governance.rules.errors import Code, LedgerViolation, Refusal
+from governance.rules.evidence.facts import Check
 from governance.rules.offers import AT_REST, Offers, offers
 from governance.rules.permissions import Permission
-from governance.rules.states import TASK_MOVES, VERDICTS, Decision, TaskStatus
+from governance.rules.states import TASK_MOVES, VERDICTS, Decision, Landing, TaskStatus
 from governance.workspace.workspaces import Ground
 
 if TYPE_CHECKING:
@@ -18,13 +19,13 @@ if TYPE_CHECKING:
     from governance.models.review import Review
 
 CONTENT = ("title", "description", "prompt", "acceptance_criteria")
-PINS = ("permission", "model", "goal_run", "reuse_session", "handover", "limits")
+PINS = ("permission", "model", "goal_run", "reuse_session", "handover", "limits", "checks")
 
 
 class TaskManager(LedgerManager["Task"]):
     def shown(self) -> models.QuerySet["Task"]:
         """Tasks with all that a view of them needs, oldest first."""
-        return self.select_related("latest_claim", "latest_execution").order_by("created_seq")
+        return self.select_related("latest_claim__evidence", "latest_execution").order_by("created_seq")
 
     def matching(self, *, words: str | None = None, **exact: Any) -> models.QuerySet["Task"]:
         found = self.shown().filter(**{name: value for name, value in exact.items() if value is not None})
@@ -67,6 +68,11 @@ class TaskManager(LedgerManager["Task"]):
             raise LedgerViolation("A verdict moves a task only if it judges the claim under review.")
         self._move(task, VERDICTS[Decision(review.decision)], review.event, {})
 
+    def set_landing(
+        self, task: "Task", event: Event, state: Landing, commit: str | None = None, reason: str | None = None
+    ) -> None:
+        self.amend(task, event, landing=state, landing_seq=event.seq, landing_commit=commit, landing_reason=reason)
+
     def _move(self, task: "Task", target: TaskStatus, event: Event, changes: dict[str, Any]) -> None:
         if target not in TASK_MOVES[TaskStatus(task.status)]:
             raise Refusal(Code.ILLEGAL_TASK_STATE, f"A task cannot go from {task.status} to {target}.")
@@ -94,6 +100,7 @@ class Task(LedgerRow):
     reuse_session = models.BooleanField(default=False)
     handover = models.JSONField(default=dict)
     limits = models.JSONField(default=dict)
+    checks = models.JSONField(default=list)
     pinned_permission = models.TextField(null=True, help_text="Its handover's, else its own.")
     confirmed = models.TextField(null=True, help_text="The digest of what a person saw when they confirmed it.")
     awaits_release = models.BooleanField(default=False, help_text="It starts again when its Worker's hold ends.")
@@ -106,6 +113,12 @@ class Task(LedgerRow):
     rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns")
     rerun_reason = models.TextField(null=True)
     start_point = models.TextField(null=True, help_text="The branch to begin from, if not the territory's.")
+    landing = models.TextField(null=True, choices=choices(Landing))
+    landing_seq = models.IntegerField(null=True, help_text="The event that put it in that state.")
+    landing_commit = models.TextField(null=True)
+    landing_reason = models.TextField(null=True)
+    follow_up_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="follow_ups")
+    followed_up = models.BooleanField(default=False)
     created_seq = models.IntegerField(db_index=True)
     changed_seq = models.IntegerField(db_index=True, help_text="The last event that changed it or its execution.")
     created_at = models.DateTimeField()
@@ -119,6 +132,7 @@ class Task(LedgerRow):
             models.Index(fields=["territory", "created_seq"], name="task_by_territory"),
             models.Index(fields=["territory", "status", "created_seq"], name="task_by_territory_status"),
             models.Index(fields=["worker", "status", "created_seq"], name="task_by_worker_status"),
+            models.Index(fields=["landing", "landing_seq"], condition=models.Q(landing__isnull=False), name="landings"),
             models.Index(
                 fields=["pinned_permission", "status"],
                 condition=models.Q(pinned_permission__isnull=False),
@@ -130,6 +144,7 @@ class Task(LedgerRow):
             models.CheckConstraint(
                 condition=models.Q(status="CREATED") | models.Q(worker__isnull=False), name="assigned_task_has_worker"
             ),
+            models.CheckConstraint(condition=models.Q(landing=None) | models.Q(status="DONE"), name="only_done_lands"),
         ]
 
     def __str__(self) -> str:
@@ -158,7 +173,26 @@ class Task(LedgerRow):
     @property
     def ground(self) -> Ground:
         path, trunk = self.territory.workspace_path, self.territory.branch
-        return Ground(self.pk, self.title, path, trunk, self.branch, self.start_point, self.base_commit)
+        to_merge = self.follow_up_of.latest_claim if self.follow_up_of else None
+        return Ground(
+            self.pk,
+            self.title,
+            path,
+            trunk,
+            self.branch,
+            self.start_point,
+            self.base_commit,
+            to_merge.commit if to_merge else None,
+        )
+
+    @property
+    def all_checks(self) -> list[Check]:
+        """The territory's, then its own, renamed where a name is taken."""
+        taken = {check["name"] for check in self.territory.checks}
+        own = [
+            check | {"name": f"{check['name']} (task)"} if check["name"] in taken else check for check in self.checks
+        ]
+        return [Check(**check) for check in (*self.territory.checks, *own)]
 
     @property
     def live_execution(self) -> "Execution | None":
@@ -167,7 +201,13 @@ class Task(LedgerRow):
     @property
     def offers(self) -> Offers:
         live = self.live_execution
-        return offers(TaskStatus(self.status), live=live is not None, pausing=bool(live and live.pause_requested_at))
+        return offers(
+            TaskStatus(self.status),
+            live=live is not None,
+            pausing=bool(live and live.pause_requested_at),
+            landing=self.landing,
+            followed_up=self.followed_up,
+        )
 
     def require_offer(self, action: str, verb: str) -> None:
         if self.offers.include(action):
@@ -175,4 +215,6 @@ class Task(LedgerRow):
         if AT_REST[TaskStatus(self.status)].include(action):
             raise Refusal(Code.ILLEGAL_EXECUTION_STATE, f"A task cannot be {verb} while it has a live execution.")
         fit = " or ".join(status for status, offered in AT_REST.items() if offered.include(action))
+        if not fit:
+            raise Refusal(Code.ILLEGAL_TASK_STATE, f"The task has no landing that waits to be {verb}.")
         raise Refusal(Code.ILLEGAL_TASK_STATE, f"The task is {self.status}. It must be {fit} to be {verb}.")

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any, ClassVar
 
 from django.db import models
@@ -31,6 +32,10 @@ class Territory(LedgerRow):
     summary = models.TextField(null=True)
     workspace_path = models.TextField(null=True)
     branch = models.TextField(null=True)
+    checks = models.JSONField(default=list)
+    protected_paths = models.JSONField(default=list)
+    landing = models.TextField(default="merge", choices=[("merge", "merge"), ("branch", "branch")])
+    autopilot = models.JSONField(null=True)
     setup = models.TextField(null=True)
     carry = models.JSONField(default=list)
     limits = models.JSONField(default=dict)
@@ -47,6 +52,10 @@ class Territory(LedgerRow):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.workspace_path) if self.workspace_path else None
 
     def require_active(self) -> None:
         if TerritoryStatus(self.status) is TerritoryStatus.ARCHIVED:

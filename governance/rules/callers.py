@@ -17,11 +17,12 @@ class Caller:
     roles: frozenset[Role]
     seat_id: str | None = None
     is_person: bool = False  # signed in, in a browser
+    is_automatic: bool = False  # autopilot, or a reviewing agent
 
     @property
     def is_trusted(self) -> bool:
         """Whether its words may steer a task whose permission a person has confirmed."""
-        return self.is_person or Role.OWNER in self.roles
+        return self.is_person or Role.OWNER in self.roles or self is AUTOPILOT
 
     def may_act_as(self, role: Role, mode: AuthMode) -> bool:
         if Role.OWNER in self.roles or role in self.roles:
@@ -35,3 +36,4 @@ class Caller:
 # Whoever can run `kingdom` on the home can read and write its files anyway.
 COMMAND_LINE = Caller("command line", frozenset({Role.OWNER}))
 HOST = Caller("host", frozenset())
+AUTOPILOT = Caller("autopilot", frozenset({Role.SUPERVISOR}), is_automatic=True)

@@ -39,6 +39,10 @@ class Code(Word):
     PERMISSION_UNCONFIRMED = auto()
     STALE_CONFIRMATION = auto()
     LIMIT_SPENT = auto()
+    EVIDENCE_PENDING = auto()
+    OVERRIDE_FORBIDDEN = auto()
+    CLAIM_NOT_FOUND = auto()
+    DIFF_UNAVAILABLE = auto()
     TOKEN_NOT_FOUND = auto()
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from governance.rules.states import TaskStatus
+from governance.rules.states import Landing, TaskStatus
 
 
 class Offers(NamedTuple):
@@ -17,13 +17,18 @@ AT_REST = {
     TaskStatus.CREATED: Offers(("assign",)),
     TaskStatus.ASSIGNED: Offers(("start",), ("task.reassign",)),
     TaskStatus.RUNNING: Offers(("start",), ("task.reassign", "task.abandon")),
-    TaskStatus.REVIEW: Offers(("review:accept", "review:rework", "review:fail")),
+    TaskStatus.REVIEW: Offers(("review:accept", "review:rework", "review:fail"), ("task.recheck",)),
     TaskStatus.DONE: Offers(more=("task.rerun",)),
     TaskStatus.FAILED: Offers(more=("task.rerun",)),
 }
 
 
-def offers(status: TaskStatus, *, live: bool, pausing: bool) -> Offers:
+def offers(
+    status: TaskStatus, *, live: bool, pausing: bool, landing: str | None = None, followed_up: bool = False
+) -> Offers:
     if live:
         return Offers(("execution:resume" if pausing else "execution:pause", "execution:abort"))
+    if landing in (Landing.BLOCKED, Landing.KEPT):
+        follow_up = ("task.follow_up",) if landing == Landing.BLOCKED and not followed_up else ()
+        return Offers(more=("task.land", *follow_up, *AT_REST[status].more))
     return AT_REST[status]

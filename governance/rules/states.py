@@ -1,6 +1,6 @@
 """The two state machines. Managers, triggers and buttons are all derived from these tables."""
 
-from enum import auto
+from enum import StrEnum, auto
 
 from governance.rules.errors import Word
 
@@ -45,6 +45,13 @@ class Decision(Word):
     ACCEPT = auto()
     REWORK = auto()
     FAIL = auto()
+
+
+class Landing(StrEnum):
+    PENDING = "pending"
+    LANDED = "landed"
+    BLOCKED = "blocked"
+    KEPT = "kept"
 
 
 VERDICTS = {Decision.ACCEPT: TaskStatus.DONE, Decision.REWORK: TaskStatus.RUNNING, Decision.FAIL: TaskStatus.FAILED}

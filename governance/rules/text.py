@@ -22,7 +22,11 @@ def flaw(text: object, limit: int = TEXT_LIMIT) -> str | None:
 def excerpt(text: str, limit: int = 2000) -> str:
     """The end of a program's output, fit to be stored."""
     text = text.strip()
-    return _UNSTORABLE.sub("\ufffd", text if len(text) <= limit else "…" + text[-limit:])
+    return storable(text if len(text) <= limit else "…" + text[-limit:])
+
+
+def storable(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def timestamp(moment: datetime | None) -> str | None:

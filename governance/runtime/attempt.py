@@ -1,6 +1,5 @@
 """One execution, from its workspace to its report."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,30 +16,27 @@ from governance.executors.base import Job
 from governance.executors.meter import Meter
 from governance.executors.transcript import Kind, Transcript
 from governance.models import DailyUse, Execution
-from governance.rules.claims import Ending, Interrupted
+from governance.rules.claims import Claimed, Ending, Interrupted
 from governance.rules.errors import Refusal
 from governance.rules.limits import Usage, in_force
 from governance.rules.permissions import Permission
-from governance.rules.text import excerpt
+from governance.rules.prompts import prompt
 from governance.runtime.briefs import brief_for
-from governance.workspace import preparation, workspaces
+from governance.runtime.duty import Duty, explain
+from governance.workspace import artifacts, diffs, preparation, workspaces
 from governance.workspace.cell import Cell, furnished
 from governance.workspace.confinement.bounds import Access
-from governance.workspace.environment import picked
-from governance.workspace.git import WorkspaceError
 from governance.workspace.homes import PrivateHome
-from governance.workspace.processes import Cut, Leash
+from governance.workspace.processes import Cut
 from governance.workspace.workspaces import Workspace
 
 RECORD_EVERY = 10  # seconds, while only the clock moves
 
-log = logging.getLogger(__name__)
 
-
-class Attempt:
+class Attempt(Duty):
     def __init__(self, execution: Execution) -> None:
         self.execution, self.task = execution, execution.task
-        self.leash = Leash(execution.pk)
+        super().__init__(execution.pk)
         self._meter = Meter(in_force({}, {}), self.leash)
         store = partial(reports.transcribe, execution.pk)
         self._transcript = Transcript(store, settings.KINGDOM_TRANSCRIPT_MB << 20, self._meter.heard)
@@ -55,11 +51,8 @@ class Attempt:
             report = Report(cut.cause)
         except Refusal as refusal:  # things changed while it was queued
             report = Report(Interrupted(refusal.code.lower().replace("_", "-"), refusal.message))
-        except (WorkspaceError, OSError) as error:
-            report = Report(Interrupted("workspace-error", excerpt(self._transcript.mask(str(error)))))
         except Exception as error:
-            log.exception("Execution %s broke down", self.execution.pk)
-            report = Report(Interrupted("host-error", excerpt(f"Kingdom could not run it: {error!r}")))
+            report = Report(Interrupted("host-error", self._transcript.mask(explain(error))))
         self.tick(last=True)
         return report
 
@@ -83,18 +76,34 @@ class Attempt:
         task, clearance = self.task, gate.clear(self.task)
         self._meter.limits, self._meter.today = clearance.limits, DailyUse.objects.today(task.territory_id)
         confined = clearance.grant.level is not Permission.FULL_ACCESS
-        with workspaces.opened(settings.KINGDOM_SITE, task.ground, confined=confined) as workspace:
-            worktree = workspace.worktree
-            if worktree and not task.base_commit:
-                reports.branched(task.pk, worktree.branch, worktree.base_commit)
+        checked = bool(task.all_checks or task.base_commit)
+        with workspaces.opened(settings.KINGDOM_SITE, task.ground, confined=confined, checked=checked) as workspace:
+            base = task.base_commit or self._begin_history(workspace)
             ending = self._work(workspace, clearance, confined=confined)
+            report = Report(ending, self._job.session_id if self._job else None)
+            if not ((history := workspace.history) and base):
+                return report
             trailers = f"Kingdom-Task: {task.pk}\nKingdom-Attempt: {self.execution.attempt_no}"
-            commit = (
-                worktree.save(clearance.agent.name, f"{' '.join(task.title.split())}\n\n{trailers}\n")
-                if worktree
-                else None
-            )
-            return Report(ending, self._job.session_id if self._job else None, commit)
+            commit = history.save(clearance.agent.name, f"{' '.join(task.title.split())}\n\n{trailers}\n")
+            if not isinstance(ending, Claimed):
+                return report
+            changed = [change.path for change in diffs.changes(history.git, base, commit)]
+
+            def known() -> list[str]:
+                return [*changed, *history.git.entries("ls-files", "-z")]
+
+            missing = list(artifacts.missing(ending.artifacts, workspace.tree, workspace.folder, known))
+            return replace(report, commit=commit, changed=changed, missing=missing)
+
+    def _begin_history(self, workspace: Workspace) -> str | None:
+        if worktree := workspace.worktree:
+            branch, base = worktree.branch, worktree.base_commit
+        elif workspace.shadow:
+            branch, base = None, workspace.shadow.save("Host", "The folder before the work\n")
+        else:
+            return None
+        reports.branched(self.task.pk, branch, base)
+        return base
 
     def _work(self, workspace: Workspace, clearance: Clearance, *, confined: bool) -> Ending:
         task, territory, session_id = self.task, self.task.territory, self._session_to_reuse()
@@ -103,8 +112,7 @@ class Attempt:
             if territory.setup:
                 preparation.set_up_once(workspace, cell, territory.setup, partial(self._transcript.stream, Kind.OUTPUT))
             cell = self._for_the_worker(cell, workspace, clearance)
-            self._transcript.hide(cell.home.secrets)
-            brief = brief_for(self.execution, clearance.grant)
+            brief = partial(prompt, brief_for(self.execution, clearance.grant))
             self._job = Job(clearance.agent, brief, cell, self._transcript, self._meter, task.goal_run, session_id)
             return clearance.executor.run(self._job)
 
@@ -133,17 +141,10 @@ class Attempt:
             home.call_in()
 
     def _for_the_worker(self, cell: Cell, workspace: Workspace, clearance: Clearance) -> Cell:
-        agent, level = clearance.agent, clearance.grant.level
-        keys, named = picked(clearance.executor.variables), picked(agent.env)
-        cell.home.note_secrets(keys)
-        cell.home.secrets.update(named.values())
-        env = {
-            **cell.env,
-            **keys,
-            **named,
-            "KINGDOM_TASK_ID": self.task.pk,
-            "KINGDOM_ATTEMPT": str(self.execution.attempt_no),
-        }
+        level = clearance.grant.level
+        env = {**cell.env, "KINGDOM_TASK_ID": self.task.pk, "KINGDOM_ATTEMPT": str(self.execution.attempt_no)}
+        for check in self.task.all_checks:
+            cell = cell.hiding(check.command) if check.hidden else cell
         if level is Permission.FULL_ACCESS and not clearance.executor.program:
             env["HOME"] = str(Path.home())  # Kingdom knows no settings to lend to an unknown program
         if level is Permission.READ_ONLY:

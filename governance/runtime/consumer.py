@@ -5,16 +5,17 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
 
 from django.conf import settings
 
-from governance.rules.errors import Refusal
+from governance.bells import Bell, Listener
+from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
 from governance.runtime.runner import HUEY, this_runner
 from governance.runtime.tidying import tidy
-from governance.workspace.confinement.mechanisms import choose
+from governance.workspace.confinement.mechanisms import is_available
 
 GRACE_SECONDS = 10
+SPARE_WORKERS = 2  # checks and landings go on while every slot holds an agent
 TIDY_SECONDS = 20
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,9 @@ log = logging.getLogger(__name__)
 def consume(*, tied_to_stdin: bool) -> None:
     """Run until a signal comes or, if tied, until the parent's end of stdin closes, as it does when the parent dies."""
     runner, stop = this_runner(), threading.Event()
-    consumer = HUEY.create_consumer(workers=settings.KINGDOM_CONCURRENCY, periodic=False, scheduler_interval=60)
+    consumer = HUEY.create_consumer(
+        workers=settings.KINGDOM_CONCURRENCY + SPARE_WORKERS, periodic=False, scheduler_interval=60
+    )
     consumer.start()
     # Huey's own handlers either wait for hours or drop a task without running its clean-up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -31,6 +34,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     threading.Thread(target=runner.watch, name="upkeep", daemon=True).start()
     threading.Thread(target=runner.monitor, name="monitor", daemon=True).start()
     threading.Thread(target=_keep_tidy, args=[stop], name="tidying", daemon=True).start()
+    threading.Thread(target=_fly, args=[stop], name="autopilot", daemon=True).start()
     if tied_to_stdin:
         threading.Thread(target=_set_at_end_of_input, args=[stop], name="tie", daemon=True).start()
     while not stop.wait(10):
@@ -40,13 +44,22 @@ def consume(*, tied_to_stdin: bool) -> None:
 
 
 def _keep_tidy(stop: threading.Event) -> None:
-    with suppress(Refusal):
-        choose(settings.KINGDOM_SITE.confinement)  # now, so that the first execution does not wait for the trial
+    is_available(settings.KINGDOM_SITE.confinement)  # now, so that the first execution does not wait for the trial
     while not stop.wait(TIDY_SECONDS):
         try:
             tidy()
         except Exception:
             log.exception("Tidying failed, and will be tried again")
+
+
+def _fly(stop: threading.Event) -> None:
+    autopilot, listener = Autopilot(), Listener(Bell.LEDGER)
+    while not stop.wait(0.2):  # so that a burst of changes is looked at once
+        try:
+            autopilot.step()
+        except Exception:
+            log.exception("Autopilot failed, and will try again")
+        listener.wait(LOOK_AGAIN_SECONDS)
 
 
 def _set_at_end_of_input(stop: threading.Event) -> None:

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 import uuid
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import cast
 
 from django.conf import settings
@@ -12,21 +14,29 @@ from huey.api import Huey
 from huey.contrib import djhuey
 
 from governance.actions import holds, reports
-from governance.actions.entry import execution_queued
+from governance.actions.entry import Work
 from governance.bells import Bell, Listener
 from governance.models import Execution
 from governance.rules.claims import Interrupted
-from governance.rules.text import excerpt
 from governance.runtime.attempt import Attempt
+from governance.runtime.duty import Chore, Duty, explain
+from governance.runtime.examination import Examination
+from governance.runtime.merge_queue import MergeQueue
 from governance.runtime.recovery import reclaim_orphans, sign_of_life
-from governance.workspace.locks import acquire
+from governance.runtime.reviewer import AgentReview
+from governance.workspace.locks import acquire, is_held, locked
 
 HUEY = cast(Huey, djhuey.HUEY)
+CHORES: dict[Work, type[Chore]] = {chore.work: chore for chore in (Examination, MergeQueue, AgentReview)}
 BEAT_SECONDS = 5
 TICK_SECONDS = 0.5
 RECALLED = Interrupted("aborted", "The execution was ended in the ledger.")
 
 log = logging.getLogger(__name__)
+
+
+def _lock_for(chore: type[Chore], subject_id: str) -> Path:
+    return Path(settings.KINGDOM_HOME, "locks", chore.mark_for(subject_id))
 
 
 class Runner:
@@ -37,12 +47,13 @@ class Runner:
         self._life = acquire(unseen)
         unseen.rename(sign_of_life(self.id))
         self._attempts: dict[str, Attempt] = {}
+        self._chores: set[Chore] = set()
         self._changed = threading.Condition()
         self._closing = False
 
     def run(self, execution_id: str) -> None:
         with self._changed:
-            execution = None if self._closing else reports.take(execution_id, self.id)
+            execution = reports.take(execution_id, self.id) if self._free_slots() else None
             if execution:
                 attempt = self._attempts[execution_id] = Attempt(execution)
                 self._changed.notify_all()
@@ -54,6 +65,32 @@ class Runner:
                     del self._attempts[execution_id]
                     self._changed.notify_all()
             self.ring_for_ready()
+
+    def do(self, work: Work, subject_id: str) -> None:
+        """The lock is kept until the last of its processes has ended, so no two runners do one chore at once."""
+        lock = _lock_for(CHORES[work], subject_id)
+        with suppress(BlockingIOError), locked(lock, wait=False) as holding:
+            chore = CHORES[work](subject_id, holding)
+            with self._changed:
+                if self._closing:
+                    return
+                self._chores.add(chore)
+                self._changed.notify_all()
+            try:
+                chore.run()
+            finally:
+                lock.unlink()
+                with self._changed:
+                    self._chores.discard(chore)
+                    self._changed.notify_all()
+        self.ring_for_ready()
+
+    def _free_slots(self) -> int:
+        return 0 if self._closing else int(settings.KINGDOM_CONCURRENCY) - len(self._attempts)
+
+    def _duties(self) -> list[Duty]:
+        with self._changed:
+            return [*self._attempts.values(), *self._chores]
 
     def watch(self) -> None:
         """Heartbeats and sweeps. They need a thread of their own, since Huey's workers may all be busy for hours."""
@@ -73,14 +110,13 @@ class Runner:
         """Transcripts and limits."""
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._attempts)
+                self._changed.wait_for(self._duties)
             time.sleep(TICK_SECONDS)
-            for attempt in list(self._attempts.values()):
+            for duty in self._duties():
                 try:
-                    attempt.tick()
+                    duty.tick()
                 except Exception as error:  # without its meter it would run unbounded
-                    log.exception("Execution %s cannot be watched", attempt.execution.pk)
-                    attempt.leash.cut(Interrupted("host-error", excerpt(f"Kingdom could not watch it: {error!r}")))
+                    duty.leash.cut(Interrupted("host-error", explain(error)))
 
     def obey(self) -> bool:
         """Make the processes match the ledger, and say whether they do."""
@@ -111,18 +147,23 @@ class Runner:
         self.ring_for_ready()
 
     def ring_for_ready(self) -> None:
-        """Ring again for queued executions whose message was lost, or came while they had to wait."""
-        if not self._closing and not HUEY.pending_count():
-            for execution_id in Execution.objects.ready().values_list("pk", flat=True)[: settings.KINGDOM_CONCURRENCY]:
-                execution_queued.send(Execution, execution_id=execution_id)
+        """Ring again for work whose message was lost, or came while it had to wait."""
+        if self._closing or HUEY.pending_count():
+            return
+        for execution_id in Execution.objects.ready().values_list("pk", flat=True)[: self._free_slots()]:
+            Work.EXECUTION.ring(execution_id)
+        for chore in CHORES.values():
+            for subject_id in chore.due():
+                if not is_held(_lock_for(chore, subject_id)):
+                    chore.work.ring(subject_id)
 
     def close(self, seconds: float) -> None:
         """End every execution as lost, and wait a while for their files to be saved."""
         with self._changed:
             self._closing = True
-            for attempt in self._attempts.values():
-                attempt.leash.cut(reports.LOST)
-            self._changed.wait_for(lambda: not self._attempts, seconds)
+            for duty in self._duties():
+                duty.leash.cut(reports.LOST)
+            self._changed.wait_for(lambda: not self._duties(), seconds)
 
 
 @cache

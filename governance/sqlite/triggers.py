@@ -21,12 +21,14 @@ UNIQUE_KEYS = {
     "task": ["id = NEW.id"],
     "execution": ["id = NEW.id", "task_id = NEW.task_id AND (attempt_no = NEW.attempt_no OR ended_at IS NULL)"],
     "claim": ["id = NEW.id", "task_id = NEW.task_id AND attempt_no >= NEW.attempt_no"],
+    "evidence": ["claim_id = NEW.claim_id"],
     "review": ["event_id = NEW.event_id", "claim_id = NEW.claim_id"],
 }
 FIXED_COLUMNS = {
     "binding": ["id", "role_type"],
     "territory": ["id"],
     "task": ["id"],
+    "evidence": ["claim_id"],
     "execution": ["id", "task_id", "attempt_no", "worker_id"],
 }
 
@@ -107,6 +109,15 @@ def _rules() -> Iterator[tuple[str, str, str, str]]:
             AND NEW.decision || '>' || event.type IN {_listed(VERDICT_EVENTS.items())})""",
         "a verdict is a logged act of a Supervisor on the claim under review",
     )
+    yield (
+        "review",
+        "INSERT",
+        """NEW.decision = 'ACCEPT' AND NOT EXISTS (SELECT 1 FROM governance_evidence WHERE claim_id = NEW.claim_id
+            AND verdict != 'pending' AND (verdict IN ('contradicted', 'suspect')) = NEW.override)""",
+        "an ACCEPT waits for the evidence, and says if it overrides it",
+    )
+    judged = "EXISTS (SELECT 1 FROM governance_review WHERE claim_id = OLD.claim_id)"
+    yield "evidence", "UPDATE", f"OLD.verdict != 'pending' AND {judged}", "evidence that was judged never changes"
 
 
 def _wanted() -> dict[str, str]:

@@ -16,6 +16,8 @@ from governance.workspace.environment import basics
 from governance.workspace.homes import PrivateHome
 from governance.workspace.processes import STDOUT, Child, Leash
 
+SYSTEM = {(name,) for name in ("bin", "dev", "etc", "lib", "nix", "proc", "sbin", "sys", "usr")}
+
 
 @dataclass(frozen=True)
 class Site:
@@ -46,6 +48,15 @@ class Cell:
         bounds.grant(access, *paths)
         return replace(self, bounds=bounds)
 
+    def hiding(self, shell_text: str) -> "Cell":
+        """Without the files that a hidden check names, other than the system's and the programs that it runs."""
+        bounds = self.bounds.copy()
+        for path in map(Path, paths_in(shell_text)):
+            of_the_system = path.parts[1:2] in SYSTEM or path.parent.name == "bin" or len(path.parts) < 3
+            if not of_the_system and path not in self.folder.parents:
+                bounds.keep_secret(path)
+        return replace(self, bounds=bounds)
+
     def spawn(
         self, argv: Sequence[str], env: Mapping[str, str] = {}, *, named: Sequence[str] = ()
     ) -> AbstractContextManager[Child]:
@@ -60,8 +71,7 @@ class Cell:
 
     def shell(self, text: str, env: Mapping[str, str] = {}) -> AbstractContextManager[Child]:
         """Run the Owner's shell text, with its errors among its output."""
-        named = [word.strip("'\"") for word in re.findall(r"""(?<![^\s;&|(])('/[^']*'|"/[^"]*"|/[^\s;&|)]*)""", text)]
-        return self.spawn(["/bin/sh", "-c", f"exec 2>&1\n{text}"], env, named=named)
+        return self.spawn(["/bin/sh", "-c", f"exec 2>&1\n{text}"], env, named=paths_in(text))
 
     def ask(self, argv: Sequence[str]) -> bytes:
         """The start of what one of the host's own helpers prints."""
@@ -72,6 +82,11 @@ class Cell:
                 if count > 10:
                     break
         return answer
+
+
+def paths_in(shell_text: str) -> list[str]:
+    found = re.findall(r"""(?<![^\s;&|(=<])('/[^']*'|"/[^"]*"|/[^\s;&|):]*)""", shell_text)
+    return [word.strip("'\"") for word in found]
 
 
 def temporary_folder(mark: str) -> Path:

@@ -23,7 +23,9 @@ def guarded(git: Git, repository: Repository, site: Site, *, confined: bool = Tr
     listed = (git.ask("config", "--null", "--get-regexp", PROGRAMS) or "").split("\0")
     programs = {key: command for key, _, command in (entry.partition("\n") for entry in listed) if command}
     settings = [(key.removesuffix("command") + "enabled", "false") for key in programs if key.startswith("hook.")]
-    if confined and (drivers := {key: text for key, text in programs.items() if not key.startswith("hook.")}):
+    # A merge driver would need to write where git works, so its files count as a conflict, for a person.
+    settings += [(key, "false") for key in programs if key.startswith("merge.")]
+    if confined and (drivers := {key: text for key, text in programs.items() if key.startswith("filter.")}):
         env = picked(ALLOWED)
         bounds = site.bounds(repository.checkout, env)
         bounds.grant(Access.READ, git.folder, repository.common_dir)
@@ -40,8 +42,6 @@ def guarded(git: Git, repository: Repository, site: Site, *, confined: bool = Tr
 
 
 def _wrapped(prefix: list[str], key: str, text: str) -> str:
-    if key.startswith("merge."):
-        return "false"  # a conflict, for a person: the driver would need to write where git works
     if key.endswith(".process"):
         return shlex.join([*prefix, text])
     # Git puts the quoted path where %f stands, which must be outside the quotes added here.

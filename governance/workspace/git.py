@@ -9,7 +9,13 @@ from pathlib import Path
 from governance.rules.text import excerpt
 
 TIME_LIMIT = 30 * 60
-SETTINGS = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "gc.auto": "0", "submodule.recurse": "false"}
+SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "gc.auto": "0",
+    "submodule.recurse": "false",
+    "checkout.workers": "0",
+}
 # The rest of git's variables would point it at another repository, as they do when Kingdom is started from a hook.
 KEPT_VARIABLES = {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}
 
@@ -26,15 +32,18 @@ class Git:
     holding: tuple[int, ...] = ()  # locks to keep until git has ended, even if Kingdom dies first
 
     def __call__(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
-        return self._run(args, stdin, env, passing=(0,)).removesuffix("\n")
+        return os.fsdecode(self._run(args, stdin, env, passing=(0,))).removesuffix("\n")
+
+    def raw(self, *args: str | Path, stdin: str = "") -> bytes:
+        return self._run(args, stdin, {}, passing=(0,))
 
     def ask(self, *args: str | Path) -> str | None:
         """For questions that git answers with status 1 when there is no such thing."""
-        return self._run(args, "", {}, passing=(0, 1)).removesuffix("\n") or None
+        return os.fsdecode(self._run(args, "", {}, passing=(0, 1))).removesuffix("\n") or None
 
     def entries(self, *args: str | Path) -> list[str]:
         """The NUL-terminated entries of a command run with -z."""
-        return self._run(args, "", {}, passing=(0,)).split("\0")[:-1]
+        return self(*args).split("\0")[:-1]
 
     def commit_of(self, name: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
@@ -54,7 +63,7 @@ class Git:
     def at(self, folder: Path, git_dir: Path) -> "Git":
         return replace(self, folder=folder, git_dir=git_dir)
 
-    def _run(self, args: tuple[str | Path, ...], stdin: str, env: Mapping[str, str], passing: tuple[int, ...]) -> str:
+    def _run(self, args: tuple[str | Path, ...], stdin: str, env: Mapping[str, str], passing: tuple[int, ...]) -> bytes:
         place = [f"--git-dir={self.git_dir}", f"--work-tree={self.folder}"] if self.git_dir else []
         try:
             done = subprocess.run(
@@ -71,7 +80,7 @@ class Git:
             raise WorkspaceError(f"git could not run: {error}") from error
         if done.returncode not in passing:
             raise WorkspaceError(f"git {args[0]} failed: {excerpt(os.fsdecode(done.stderr or done.stdout))}")
-        return os.fsdecode(done.stdout)
+        return done.stdout
 
     def _environment(self) -> dict[str, str]:
         env = {name: text for name, text in os.environ.items() if not name.startswith("GIT_") or name in KEPT_VARIABLES}
@@ -86,10 +95,11 @@ class Repository:
     checkout: Path  # the top of the user's own working tree
     common_dir: Path
     subfolder: Path  # where in it the territory lies
+    bare: bool = False
 
     @property
     def git(self) -> Git:
-        return Git(self.checkout)
+        return Git(self.common_dir, self.common_dir) if self.bare else Git(self.checkout)
 
     @classmethod
     def holding(cls, folder: Path) -> "Repository | None":

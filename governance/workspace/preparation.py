@@ -12,6 +12,7 @@ from governance.workspace.environment import assignments
 from governance.workspace.homes import secrets_in
 from governance.workspace.processes import Cut
 from governance.workspace.workspaces import Workspace
+from governance.workspace.worktrees import is_litter
 
 
 def copy_carried(source: Path, target: Path, patterns: Sequence[str]) -> list[Path]:
@@ -55,7 +56,7 @@ def set_up_once(workspace: Workspace, cell: Cell, command: str, show: Callable[[
             status = child.status()
     finally:
         if worktree:
-            worktree.note_furnished(set(worktree.untracked()) - before)
+            worktree.note_furnished(path for path in set(worktree.untracked()) - before if not is_litter(path))
     if status:
         cause = (
             f"The territory's setup command failed with status {status}. {excerpt(last_words.decode(errors='replace'))}"

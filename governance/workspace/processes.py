@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from governance.rules.claims import Interrupted
+from governance.rules.events import RECLAIMED
 from governance.rules.text import excerpt
 from governance.workspace import keeper
 
@@ -137,6 +138,10 @@ class Leash:
         self.paused = False
         self._children: set[Child] = set()
         self._changed = threading.Condition()
+
+    @property
+    def is_closing(self) -> bool:
+        return bool(self.cause and self.cause.reason == RECLAIMED)
 
     def check(self) -> None:
         if self.cause:

@@ -7,11 +7,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from governance.workspace import drivers, files, submodules
+from governance.workspace import drivers, files, merging, submodules
 from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
 from governance.workspace.homes import PrivateHome
 from governance.workspace.locks import locked, named_lock
+from governance.workspace.shadows import Shadow, shadow_of
 from governance.workspace.worktrees import Worktree, set_aside
 
 
@@ -26,6 +27,7 @@ class Ground:
     branch: str | None = None
     start_point: str | None = None
     base_commit: str | None = None
+    to_merge: str | None = None  # accepted work that could not land, which this task begins with
 
 
 @dataclass
@@ -35,6 +37,11 @@ class Workspace:
     folder: Path  # where it starts
     holding: tuple[int, ...]
     worktree: Worktree | None = None
+    shadow: Shadow | None = None
+
+    @property
+    def history(self) -> Worktree | Shadow | None:
+        return self.worktree or self.shadow
 
 
 def branch_name(task_id: str, title: str) -> str:
@@ -58,25 +65,34 @@ def repository_at(path: str) -> Repository:
     raise WorkspaceError(f"{path} is no longer a git repository. Set the territory's folder again.")
 
 
+def _plain_folder(site: Site, ground: Ground) -> Path:
+    return Path(ground.path) if ground.path else scratch_of(site, ground.task_id)
+
+
+def history_of(site: Site, ground: Ground) -> Repository:
+    """The repository that holds the task's commits."""
+    return repository_at(ground.path or "") if ground.branch else shadow_of(site, _plain_folder(site, ground))
+
+
 @contextmanager
-def opened(site: Site, ground: Ground, *, confined: bool = True) -> Iterator[Workspace]:
+def opened(site: Site, ground: Ground, *, confined: bool = True, checked: bool = False) -> Iterator[Workspace]:
     """The task's workspace, made if need be. It waits until the last attempt's processes have let go of it."""
     root = root_of(site, ground.task_id)
     with ExitStack() as stack:
-        holding = (stack.enter_context(locked(named_lock(site.home, root))),)
+        holding: tuple[int, ...] = (stack.enter_context(locked(named_lock(site.home, root))),)
         root.mkdir(0o700, exist_ok=True)
         os.utime(root)
-        if ground.path is None:
-            (scratch := scratch_of(site, ground.task_id)).mkdir(exist_ok=True)
-            yield Workspace(root, scratch, scratch, holding)
-        elif ground.trunk is None:
-            # Even if a repository has appeared there: a worker may have made it, so the host's git stays out.
-            folder = Path(ground.path)
-            yield Workspace(
-                root, folder, folder, (*holding, stack.enter_context(locked(named_lock(site.home, folder))))
-            )
+        if ground.trunk is None:
+            # Even if a repository has appeared there: a worker may have made it, so the host's git stays out of it.
+            folder = _plain_folder(site, ground)
+            if ground.path:
+                holding += (stack.enter_context(locked(named_lock(site.home, folder))),)
+            else:
+                folder.mkdir(exist_ok=True)
+            shadow = Shadow.open(site, folder, ground.task_id, holding, confined=confined) if checked else None
+            yield Workspace(root, folder, folder, holding, shadow=shadow)
         else:
-            repository = repository_at(ground.path)
+            repository = repository_at(ground.path or "")
             worktree = _existing(site, root, repository, ground, holding, confined=confined)
             worktree = worktree or _add(site, root, repository, ground, holding, confined=confined)
             yield Workspace(root, worktree.tree, subfolder(worktree.tree, repository), holding, worktree)
@@ -135,6 +151,9 @@ def _add(
     outer, tree, ready = replace(repository.git, holding=holding), root / "tree", root / "ready"
     branch = ground.branch or branch_name(ground.task_id, ground.title)
     start, base = _start(outer, ground, branch)
+    if start and ground.to_merge and not ground.start_point:
+        message = f"Begin to land accepted work\n\nKingdom-Task: {ground.task_id}\n"
+        start = merging.merge(site, repository, start, ground.to_merge, message).commit
     if tree.exists() and ready.exists():
         set_aside(tree, root)  # git has forgotten it, but it may hold work
     for record in ("ready", "furnished.json", "set-up"):

@@ -1,8 +1,9 @@
 """A task's own worktree and branch. The worker only edits files; the host commits them."""
 
 import os
+import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,12 @@ from governance.workspace.git import Git, Repository
 from governance.workspace.submodules import gitlinks
 
 ALWAYS = "always"
+LITTER = re.compile(r"(?:^|/)(__pycache__/|node_modules/|\.DS_Store$)")
+
+
+def is_litter(path: str, tracked: Container[str] = ()) -> bool:
+    """What running a project leaves behind. It is not committed, unless the repository tracks such files already."""
+    return bool((found := LITTER.search(path)) and found[1] not in tracked)
 
 
 def set_aside(path: Path, root: Path) -> None:
@@ -50,7 +57,8 @@ class Worktree:
         if len(staged) > len(submodules):
             # Looking into a submodule would run git there, under a configuration that the worker could have written.
             git("add", "--update", "--", ".", *(f":(exclude,literal){path}" for path in submodules))
-        if new := self._not_furnished(self.untracked()):
+        tracked = {found[1] for entry in staged if (found := LITTER.search(entry.replace("\t", "/")))}
+        if new := self._not_furnished([path for path in self.untracked() if not is_litter(path, tracked)]):
             git("update-index", "--add", "--replace", "-z", "--stdin", stdin="".join(f"{path}\0" for path in new))
         tree = git("write-tree")
         tip, tip_tree, head = git(

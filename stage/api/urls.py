@@ -10,6 +10,9 @@ urlpatterns = [
     re_path(r"^snapshot/?$", views.Snapshot.as_view()),
     re_path(r"^executions/(?P<execution_id>[^/]+)/outcome/?$", views.Outcome.as_view(), name="outcome"),
     re_path(r"^executions/(?P<execution_id>[^/]+)/transcript/?$", views.Transcript.as_view()),
+    re_path(r"^tasks/(?P<task_id>[^/]+)/diff/?$", views.Diff.as_view()),
+    re_path(r"^tasks/(?P<task_id>[^/]+)/checks/?$", views.CheckRuns.as_view()),
+    re_path(r"^track-record/?$", views.TrackRecord.as_view()),
     re_path(r"^health/?$", views.Health.as_view()),
     re_path(r"", views.Nowhere.as_view()),
 ]

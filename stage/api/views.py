@@ -9,7 +9,7 @@ from rest_framework.views import APIView
 
 from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
-from stage.contract import bodies, commands, reads
+from stage.contract import bodies, commands, findings, reads
 from stage.contract.shapes import SCHEMA_VERSION, Shape
 from stage.holding import hold
 
@@ -72,6 +72,25 @@ class Transcript(APIView):
 
     def get(self, request: Request, execution_id: str) -> Response:
         return Response(reads.transcript(execution_id, **self.query.read(read_query(request))))
+
+
+class Diff(APIView):
+    query = bodies.DiffQuery()
+
+    def get(self, request: Request, task_id: str) -> Response:
+        return Response(findings.diff(task_id, **self.query.read(read_query(request))))
+
+
+class CheckRuns(APIView):
+    query = bodies.AttemptQuery()
+
+    def get(self, request: Request, task_id: str) -> Response:
+        return Response(findings.check_runs(caller_of(request), task_id, **self.query.read(read_query(request))))
+
+
+class TrackRecord(APIView):
+    def get(self, request: Request) -> Response:
+        return Response({"results": findings.track_record()})
 
 
 class Nowhere(APIView):

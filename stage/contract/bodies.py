@@ -2,7 +2,9 @@
 
 import re
 from pathlib import PurePath
+from typing import Any
 
+from pathspec import GitIgnoreSpec
 from rest_framework import serializers
 
 from governance.executors.registry import EXECUTORS
@@ -42,7 +44,42 @@ class Handover(Group):
     references = Many(Text(2000, required=True), 50)
 
 
-class Content(Body):
+def inside(path: str) -> str:
+    parts = PurePath(path).parts
+    if path.startswith("/") or not parts or any(part == ".." or "**" in part != "**" for part in parts):
+        raise serializers.ValidationError(f"{path} must be a path inside the territory's folder")
+    return path
+
+
+class Check(Group):
+    name = Name(required=True)
+    command = Text(20_000, required=True)
+    report = Name()
+    hidden = Switch()
+    timeout_seconds = Amount()
+
+    def validate_report(self, path: str | None) -> str | None:
+        return path and inside(path)
+
+
+class Autopilot(Fields):
+    rework = Whole(0, 20)
+    accept = Switch()
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        return {"rework": 2 if given.get("rework") is None else given["rework"], "accept": given.get("accept", False)}
+
+
+class Checked(Body):
+    checks = Many(Check(), 50)
+
+    def validate_checks(self, checks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        if len({check["name"] for check in checks}) < len(checks):
+            raise serializers.ValidationError("must have different names")
+        return checks
+
+
+class Content(Checked):
     description = Text()
     acceptance_criteria = Text()
     prompt = Text()
@@ -86,7 +123,7 @@ class Review(OnTask):
     attempt_no = Whole()
 
 
-class Abandon(OnTask):
+class Reasoned(OnTask):
     reason = Text()
 
 
@@ -107,7 +144,7 @@ class OnTerritory(Body):
     territory_id = Name(required=True)
 
 
-class TerritorySettings(Body):
+class TerritorySettings(Checked):
     workspace_path = Text(4096)
     summary = Text()
     supervisor_binding_id = Name()
@@ -115,12 +152,22 @@ class TerritorySettings(Body):
     setup = Text()
     carry = Many(Name(required=True), 100)
     limits = TerritoryLimits()
+    protected_paths = Many(Name(required=True), 200)
+    landing = Word(["merge", "branch"])
+    autopilot = Autopilot(required=False, allow_null=True)
 
     def validate_carry(self, patterns: list[str]) -> list[str]:
-        for path in map(PurePath, patterns):
-            if path.is_absolute() or not path.parts or any(part == ".." or "**" in part != "**" for part in path.parts):
-                raise serializers.ValidationError(f"{path} must be a path or pattern inside the territory's folder")
+        return [inside(pattern) for pattern in patterns]
+
+    def validate_protected_paths(self, patterns: list[str]) -> list[str]:
+        try:
+            GitIgnoreSpec.from_lines(patterns)
+        except (ValueError, re.error) as error:
+            raise serializers.ValidationError(f"must be patterns as in .gitignore ({error})") from error
         return patterns
+
+    def validate_landing(self, landing: str | None) -> str:
+        return landing or "merge"
 
 
 class CreateTerritory(TerritorySettings):
@@ -204,3 +251,13 @@ class TasksQuery(Fields):
 class TranscriptQuery(Fields):
     after = serializers.IntegerField(min_value=0, max_value=LARGEST, required=False)
     before = serializers.IntegerField(min_value=0, max_value=LARGEST, required=False)
+
+
+class AttemptQuery(Fields):
+    attempt = serializers.IntegerField(min_value=1, max_value=LARGEST, required=False)
+
+
+class DiffQuery(AttemptQuery):
+    since = serializers.IntegerField(min_value=1, max_value=LARGEST, required=False)
+    offset = serializers.IntegerField(min_value=0, max_value=LARGEST, default=0)
+    limit = serializers.IntegerField(min_value=1, max_value=100, default=20)

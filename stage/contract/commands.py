@@ -4,13 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from governance.actions import bindings, executions, holds, permissions, planning, tasks, territories, tokens
+from governance.actions import (
+    bindings,
+    evidence,
+    executions,
+    holds,
+    landings,
+    permissions,
+    planning,
+    tasks,
+    territories,
+    tokens,
+)
 from governance.actions.entry import Action, Receipt
 from governance.models import Event, Execution, reading
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import ExecutionState
-from stage.contract import bodies, reads, shapes
+from stage.contract import bodies, findings, reads, shapes
 from stage.contract.fields import Fields
 from stage.contract.shapes import Shape
 
@@ -47,9 +58,12 @@ COMMANDS = {
     "task.update": Command(planning.update, bodies.UpdateTask()),
     "task.set_parent": Command(planning.set_parent, bodies.SetParent()),
     "permission.confirm": Command(permissions.confirm, bodies.Confirm()),
-    "task.abandon": Command(tasks.abandon, bodies.Abandon()),
+    "task.abandon": Command(tasks.abandon, bodies.Reasoned()),
     "task.reassign": Command(tasks.reassign, bodies.Reassign()),
     "task.rerun": Command(tasks.rerun, bodies.Rerun()),
+    "task.recheck": Command(evidence.recheck, bodies.OnTask()),
+    "task.land": Command(landings.land, bodies.Reasoned()),
+    "task.follow_up": Command(landings.follow_up, bodies.Assign()),
     "territory.create": Command(territories.create, bodies.CreateTerritory()),
     "territory.update": Command(territories.update, bodies.UpdateTerritory()),
     "territory.archive": Command(territories.archive, bodies.OnTerritory()),
@@ -76,6 +90,9 @@ def _reply(receipt: Receipt, code: Code | None = None, revision: int | None = No
     }
     extras = {
         "territory": receipt.territory and shapes.territory(receipt.territory),
+        "suggestedChecks": receipt.territory
+        and not receipt.territory.checks
+        and findings.suggested_checks(receipt.territory),
         "binding": receipt.binding and shapes.binding(receipt.binding),
         "token": receipt.secret,
     }

@@ -122,7 +122,9 @@ def task_detail(task_id: str) -> Shape:
             "task": shapes.task(task),
             "territory": shapes.territory(task.territory),
             "assignedBinding": task.worker and shapes.binding(task.worker),
-            "claims": [shapes.claim(row) for row in task.claims.order_by("attempt_no")] if claimed else [],
+            "claims": [shapes.claim(row) for row in task.claims.select_related("evidence").order_by("attempt_no")]
+            if claimed
+            else [],
             "executions": [shapes.execution(row) for row in task.executions.order_by("attempt_no")] if ran else [],
             "reviews": [shapes.review(row) for row in Review.objects.of_task(task.pk)] if claimed else [],
             "relatedEvents": [shapes.event(row) for row in Event.objects.filter(target_id=task.pk).order_by("seq")],

@@ -1,4 +1,4 @@
-"""How each row is spelled in a reply. None shows a secret, nor a command, which may hold one."""
+"""How each row is spelled in a reply. None shows a secret, a seat's command, or a hidden check's."""
 
 import re
 from collections.abc import Mapping
@@ -18,6 +18,10 @@ SCHEMA_VERSION = 1
 
 def camel(settings: Mapping[str, Any]) -> Shape:
     return {re.sub("_(.)", lambda letter: letter[1].upper(), name): value for name, value in settings.items()}
+
+
+def checks(stored: list[dict[str, Any]]) -> list[Shape]:
+    return [{"name": check["name"], "hidden": True} if check.get("hidden") else camel(check) for check in stored]
 
 
 def grant(held: Grant) -> Shape:
@@ -72,6 +76,10 @@ def territory(row: Territory) -> Shape:
         "createdAt": timestamp(row.created_at),
         "supervisorBindingId": row.supervisor_binding_id,
         "branch": row.branch,
+        "checks": checks(row.checks),
+        "protectedPaths": row.protected_paths,
+        "landing": row.landing,
+        "autopilot": row.autopilot,
         "hasSetup": bool(row.setup),
         "carry": row.carry,
         "limits": camel(row.limits),
@@ -99,6 +107,9 @@ def task(row: Task) -> Shape:
         "branch": row.branch,
         "rerunOfTaskId": row.rerun_of_id,
         "parentTaskId": row.parent_id,
+        "followUpOfTaskId": row.follow_up_of_id,
+        "landing": row.landing and {"state": row.landing, "commit": row.landing_commit, "reason": row.landing_reason},
+        "checks": checks(row.checks),
         "prompt": row.prompt,
         "permission": row.permission,
         "model": row.model,
@@ -121,6 +132,23 @@ def claim(row: Claim) -> Shape:
         "risks": row.risks,
         "createdAt": timestamp(row.created_at),
         "commit": row.commit,
+        "evidence": evidence(row),
+    }
+
+
+def evidence(said: Claim) -> Shape:
+    row = said.evidence
+    return {
+        "verdict": row.verdict,
+        "summary": row.summary,
+        "proven": row.proven,
+        "commit": said.commit,
+        "baseCommit": said.base_commit,
+        "changedFiles": row.changed_files,
+        "changedFileCount": row.changed_count,
+        "checks": row.checks,
+        "flags": row.flags,
+        "reviewerOpinion": row.opinion,
     }
 
 
@@ -159,6 +187,8 @@ def review(row: Review) -> Shape:
         "reviewerBindingId": row.reviewer_id,
         "reviewedAttemptNo": row.claim.attempt_no,
         "claimedOutcome": row.claim.outcome,
+        "override": row.override,
+        "automatic": row.automatic,
         "createdAt": timestamp(row.created_at),
     }
 

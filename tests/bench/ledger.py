@@ -7,8 +7,8 @@ import django
 
 SEEDS = 100
 WORDS = "parser cache login retry index export schema upload billing search queue timeout 登录 缓存 索引 café".split()  # noqa: SIM905
-MULTIPLIED = ("event", "task", "execution", "claim", "review")
-OWN_IDS = {"id", "task_id", "claim_id", "latest_claim_id", "latest_execution_id", "target_id"}
+MULTIPLIED = ("event", "task", "execution", "claim", "evidence", "review")
+OWN_IDS = {"id", "task_id", "claim_id", "execution_id", "latest_claim_id", "latest_execution_id", "target_id"}
 SEQS = {"seq", "created_seq", "changed_seq", "event_id"}
 rng = random.Random()  # unseeded, so that no figure can be tuned to one ledger
 

@@ -106,6 +106,11 @@ class Api:
         headers = {"Cookie": self.cookie, "X-Kingdom-Client": "tests"}
         return self.request("POST", "/api/commands/permission.confirm", json.dumps(body), headers)[1]
 
+    def await_evidence(self, task_id):
+        return eventually(
+            lambda: (seen := self.task(task_id)["latestClaim"]["evidence"])["verdict"] != "pending" and seen
+        )
+
     def await_state(self, task_id, state, seconds=30):
         return eventually(lambda: (run := self.task(task_id)["latestExecution"])["state"] == state and run, seconds)
 

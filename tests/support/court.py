@@ -5,7 +5,7 @@ from governance.actions import kingdom, reports, tokens
 from governance.rules.callers import COMMAND_LINE
 from governance.rules.claims import Claimed
 from governance.rules.states import Outcome, Role
-from governance.runtime.runner import Runner
+from governance.runtime.runner import CHORES, Runner
 from tests.support.api import Api
 
 CLAIMED = Claimed(Outcome.COMPLETED, "done")
@@ -26,6 +26,18 @@ class Court(Api):
     def attempt(self, task_id):
         self.runner.run(self.start(task_id))
         return self.task(task_id)
+
+    def do_chores(self):
+        """All that the host has to do: examinations, reviews by agents and landings."""
+        while due := [(work, subject_id) for work, chore in CHORES.items() for subject_id in chore.due()]:
+            self.runner.do(*due[0])
+
+    def evidence(self, task_id):
+        """Run the next attempt and its checks."""
+        task = self.attempt(task_id)
+        assert task["status"] == "REVIEW", task["latestExecution"]
+        self.do_chores()
+        return self.task(task_id)["latestClaim"]["evidence"]
 
     def taken(self, task_id):
         """Start an attempt and lease it, with no process behind it."""

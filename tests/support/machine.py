@@ -40,11 +40,11 @@ def own_agent(name):
     return OWN_AGENTS / name
 
 
-def eventually(look, seconds=30):
+def eventually(look, seconds=30, every=0.02):
     deadline = time.monotonic() + seconds
     while not (seen := look()):
         assert time.monotonic() < deadline, f"still {seen!r} after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(every)
     return seen
 
 

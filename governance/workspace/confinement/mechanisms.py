@@ -170,3 +170,10 @@ def choose(choice: Choice) -> Mechanism:
             raise Refusal(Code.EXECUTOR_UNAVAILABLE, message)
         _chosen[choice] = working
     return _chosen[choice]
+
+
+def is_available(choice: Choice) -> bool:
+    try:
+        return bool(choose(choice))
+    except Refusal:
+        return False

@@ -2,6 +2,7 @@ import ipaddress
 import socket
 import threading
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from stage.management.base import KingdomCommand
 
 class Command(KingdomCommand):
     help = "Set up if need be, serve the pages and the API, and run executions. This is the default."
+    on_listening: Callable[[], None] | None = None
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
@@ -41,6 +43,8 @@ class Command(KingdomCommand):
         self.stdout.flush()
         if not no_browser and self.stdout.isatty():
             threading.Thread(target=_open_in_a_window, args=[link], daemon=True).start()
+        if self.on_listening:
+            self.on_listening()
         with suppress(KeyboardInterrupt):
             server.run([listener])
 

@@ -1,0 +1,79 @@
+"""Merging accepted work, and moving the territory's branch without harm to the user's checkout."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from governance.workspace import drivers
+from governance.workspace.cell import Site
+from governance.workspace.git import Git, Repository, WorkspaceError
+from governance.workspace.worktrees import identity
+
+UNDER_WAY = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "rebase", "BISECT_START": "bisect"}
+
+
+@dataclass(frozen=True)
+class Merge:
+    commit: str  # with conflict markers in it, if there are conflicts
+    conflicts: list[str]
+
+
+def contains(git: Git, tip: str, commit: str) -> bool:
+    return git.ask("merge-base", tip, commit) == commit
+
+
+def merge(site: Site, repository: Repository, tip: str, commit: str, message: str) -> Merge:
+    """No working tree is touched."""
+    git = drivers.guarded(repository.git, repository, site, confined=False)
+    found = git.ask("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", tip, commit) or ""
+    tree, *conflicts = filter(None, found.split("\0"))
+    parents = ("-p", tip, "-p", commit)
+    return Merge(git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=identity("Host")), conflicts)
+
+
+def advance(site: Site, repository: Repository, branch: str, tip: str, target: str, holding: tuple[int, ...]) -> bool:
+    """Move `branch` from `tip` to its descendant `target`. False means that it has moved meanwhile."""
+    git = drivers.guarded(replace(repository.git, holding=holding), repository, site, confined=False)
+    _require_no_surgery(repository, branch)
+    checkout = _checked_out_at(git, branch)
+    if git.tip(branch) != tip:
+        return False
+    try:
+        if checkout:
+            # Git itself refuses to overwrite what is uncommitted. It would overwrite ignored files unless told not to.
+            careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--quiet")
+            settings = (*git.settings, (f"branch.{branch}.mergeOptions", ""), ("maintenance.auto", "false"))
+            replace(git, folder=checkout, settings=settings)("merge", *careful, target, env=identity("Host"))
+        else:
+            git("update-ref", "-m", "kingdom: land", f"refs/heads/{branch}", target, tip, env=identity("Host"))
+    except WorkspaceError as error:
+        if git.tip(branch) != tip:
+            return False
+        if names := [line.strip() for line in str(error).splitlines() if line.startswith("\t")]:
+            listed = ", ".join(names[:10])
+            raise WorkspaceError(
+                f"Your uncommitted work in {checkout} is in the way: {listed}. Commit or move it."
+            ) from None
+        raise
+    return True
+
+
+def _checked_out_at(git: Git, branch: str) -> Path | None:
+    folder = None
+    for entry in git.entries("worktree", "list", "--porcelain", "-z"):
+        if entry.startswith("worktree "):
+            folder = Path(entry.removeprefix("worktree "))
+        elif entry == f"branch refs/heads/{branch}" and folder and folder.is_dir():
+            return folder
+    return None
+
+
+def _require_no_surgery(repository: Repository, branch: str) -> None:
+    """During these the branch is not checked out, yet git will put it back where it thinks it was."""
+    for git_dir in (repository.common_dir, *repository.common_dir.glob("worktrees/*")):
+        for name, surgery in UNDER_WAY.items():
+            if (git_dir / name).is_file() and os.fsdecode((git_dir / name).read_bytes()).strip() in (
+                branch,
+                f"refs/heads/{branch}",
+            ):
+                raise WorkspaceError(f"A {surgery} of {branch} is under way in your repository. Finish it first.")
