@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from governance.bells import Bell, Listener
-from stage.holding import AGAIN, HOLD, THEN
+from stage.holding import HOLD, THEN
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -21,7 +21,7 @@ Send = Callable[[Message], Awaitable[None]]
 
 THREADS = 8
 LOOK_AGAIN_SECONDS = 10  # a ring can be lost
-_HOLD, _THEN, _AGAIN = _ORDERS = [name.lower().encode() for name in (HOLD, THEN, AGAIN)]
+_HOLD, _THEN = _ORDERS = [name.lower().encode() for name in (HOLD, THEN)]
 
 
 class Front:
@@ -62,7 +62,7 @@ class Front:
                 for message in held:
                     await send(message)
                 return
-            if not await _wait(moved, receive, min(left, LOOK_AGAIN_SECONDS, float(headers.get(_AGAIN, left)))):
+            if not await _wait(moved, receive, min(left, LOOK_AGAIN_SECONDS)):
                 return
             if _THEN in headers:
                 path = headers[_THEN]

@@ -1,13 +1,18 @@
 from collections.abc import Callable
+from functools import cache
+from zoneinfo import available_timezones
 
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone, translation
 
 from stage.api.transport import failure
 
 View = Callable[[HttpRequest], HttpResponse]
+
+_zones = cache(available_timezones)
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -43,6 +48,22 @@ def _foreign(request: HttpRequest) -> HttpResponse | None:
     if origin in settings.CORS_ALLOWED_ORIGINS and request.path.startswith("/api/"):
         return None
     return failure(403, "ORIGIN_NOT_ALLOWED", "This origin may not call Kingdom. See KINGDOM_ALLOW_ORIGINS.")
+
+
+def localised(view: View) -> View:
+    """Pages come in the reader's language and time zone. The API has one of each."""
+
+    def in_their_terms(request: HttpRequest) -> HttpResponse:
+        if request.path.startswith("/api/"):
+            return view(request)
+        zone = request.COOKIES.get("kingdom_zone", "")
+        with (
+            translation.override(translation.get_language_from_request(request)),
+            timezone.override(zone if zone in _zones() else None),
+        ):
+            return view(request)
+
+    return in_their_terms
 
 
 def members_only(view: View) -> View:

@@ -51,6 +51,7 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "kingdom_site.middleware.localised",
     "kingdom_site.middleware.members_only",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -65,8 +66,9 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "stage.views.pages.context",
-            ]
+                "stage.views.frame.context",
+            ],
+            "builtins": ["django.templatetags.i18n", "django.templatetags.static", "stage.templatetags.kingdom"],
         },
     }
 ]
@@ -101,6 +103,11 @@ SESSION_COOKIE_AGE = 30 * 24 * 3600
 CSRF_COOKIE_NAME = f"kingdom_csrf_{_HOME_TAG}"
 CSRF_COOKIE_HTTPONLY = True
 
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["stage.api.access.BearerOrSession"],
     "DEFAULT_PERMISSION_CLASSES": ["stage.api.access.Known"],
@@ -117,6 +124,9 @@ STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_ALLOW_ALL_ORIGINS = False
 
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_COOKIE_NAME = "kingdom_language"
 USE_TZ = True
 TIME_ZONE = host_zone()
 

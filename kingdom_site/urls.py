@@ -7,5 +7,5 @@ urlpatterns = [
     path("", include("stage.views.urls")),
 ]
 
-handler400 = "stage.views.pages.bad_request"
+handler400 = "stage.api.transport.bad_request"
 handler500 = "stage.api.transport.server_error"

@@ -4,20 +4,17 @@ from typing import TypeVar
 
 from django.http import HttpResponseBase
 
-HOLD, THEN, AGAIN = "X-Kingdom-Hold", "X-Kingdom-Then", "X-Kingdom-Again"
+HOLD, THEN = "X-Kingdom-Hold", "X-Kingdom-Then"
 
 Response = TypeVar("Response", bound=HttpResponseBase)
 
 
-def hold(response: Response, seconds: float, *, then: str | None = None, again_in: float | None = None) -> Response:
+def hold(response: Response, seconds: float, *, then: str | None = None) -> Response:
     """Send `response` only if the request is `seconds` old. Until then it is asked again whenever the ledger moves.
 
-    A request that must not be repeated names the path to GET in its place. One whose answer changes with the clock
-    says when.
+    A request that must not be repeated names the path to GET in its place.
     """
     response[HOLD] = str(seconds)
     if then:
         response[THEN] = then
-    if again_in:
-        response[AGAIN] = str(again_in)
     return response

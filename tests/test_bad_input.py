@@ -30,6 +30,8 @@ def good(court):
         "binding_id": court.worker,
         "role_type": "WORKER",
         "roles": ["WORKER"],
+        "backlog": True,
+        "username": "ada",
         "digest": "0",
         "token_id": "nothing",
     }

@@ -175,3 +175,9 @@ def test_submodules_are_filled_from_the_users_copies_and_edits_to_them_are_set_a
     assert [path.read_text() for path in settings.KINGDOM_HOME.glob(f"set-aside/{task['taskId']}/*/lib.txt")] == [
         "shared\nedit\n"
     ]
+
+
+def test_bytecode_is_never_committed_even_where_some_is_tracked(court, repo):
+    commit(repo, {"__pycache__/old.pyc": "old"})
+    court.use(workers.shell("echo new | tee __pycache__/old.pyc __pycache__/new.pyc work.py"))
+    assert court.task(court.in_review())["latestClaim"]["evidence"]["changedFiles"] == ["work.py"]

@@ -86,7 +86,7 @@ class Entry:
             actor_id=actor.pk if actor else None,
             caller=self.caller.name,
             target_type=type(target).__name__.lower(),
-            target_id=target.pk,
+            target_id=str(target.pk),
             payload=payload,
             created_at=self.now,
         )

@@ -48,7 +48,7 @@ def launch(entry: Entry, task: Task, supervisor: Binding, *, retry_no: int = 0) 
     facts = {"attempt_no": execution.attempt_no, "worker_binding_id": worker.pk, "executor": executor.name}
     opened = entry.log(EventType.SESSION_STARTED, supervisor, execution, task_id=task.pk, **facts)
     started = entry.log(EventType.WORKER_EXECUTION_STARTED, supervisor, task, execution_id=execution.pk, **facts)
-    changes = {"latest_execution": execution, "worker": worker, "awaits_release": False}
+    changes = {"latest_execution": execution, "worker": worker, "awaits_release": False, "backlog": False}
     if task.status == TaskStatus.ASSIGNED:
         Task.objects.advance(task, TaskStatus.RUNNING, started, **changes)
     else:

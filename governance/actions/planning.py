@@ -94,7 +94,7 @@ def update(entry: Entry, /, *, task_id: str, territory_id: str | None = None, **
         changes["territory"] = _territory(territory_id)
     if not (changes := task.differences(changes)):
         return Receipt("The task is unchanged.", task)
-    if task.live_execution or task.status in FINAL:
+    if not task.offers.include("task.update"):
         raise Refusal(Code.TASK_LOCKED, "A task cannot be edited while it runs, or once it is finished.")
     if task.latest_execution_id and (frozen := FREEZES & changes.keys()):
         raise Refusal(Code.TASK_LOCKED, f"The task has run, so its {', '.join(sorted(frozen))} cannot change.")
@@ -120,3 +120,13 @@ def set_parent(entry: Entry, *, task_id: str, parent_task_id: str | None = None)
         task, entry.log(EventType.TASK_PARENT_SET, entry.acting(Role.CHANCELLOR), task, **facts), parent=parent
     )
     return Receipt(f"The task is now under {parent}." if parent else "The task now stands alone.", task)
+
+
+@action(Role.CHANCELLOR)
+def move(entry: Entry, *, task_id: str, backlog: bool) -> Receipt:
+    task = Task.objects.require(task_id)
+    task.require_offer("task.move", "moved to or from the backlog")
+    if task.backlog != backlog:
+        event = entry.log(EventType.TASK_MOVED, entry.acting(Role.CHANCELLOR), task, backlog=backlog)
+        Task.objects.amend(task, event, backlog=backlog)
+    return Receipt("The task is moved.", task)

@@ -2,11 +2,12 @@ from governance.models.activity import DailyUse, TranscriptPart
 from governance.models.base import reading
 from governance.models.binding import Binding
 from governance.models.claim import Claim
-from governance.models.credential import SignInLink, Token
+from governance.models.credential import SignInAttempt, SignInLink, Token
 from governance.models.event import Event
 from governance.models.evidence import CheckRun, Evidence, KnownResult
 from governance.models.execution import Execution
 from governance.models.kingdom import Kingdom
+from governance.models.lanes import LaneCount
 from governance.models.review import Review
 from governance.models.task import Task
 from governance.models.territory import Territory
@@ -21,7 +22,9 @@ __all__ = [
     "Execution",
     "Kingdom",
     "KnownResult",
+    "LaneCount",
     "Review",
+    "SignInAttempt",
     "SignInLink",
     "Task",
     "Territory",

@@ -42,3 +42,11 @@ class SignInLink(models.Model):
     digest = models.TextField(primary_key=True)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     expires_at = models.DateTimeField()
+
+
+class SignInAttempt(models.Model):
+    """A try at a password that has not succeeded."""
+
+    username = models.TextField(db_index=True)
+    address = models.TextField(db_index=True)
+    made_at = models.DateTimeField()

@@ -40,7 +40,7 @@ class Review(LedgerRow):
     reason = models.TextField(null=True)
     override = models.BooleanField(default=False, help_text="An ACCEPT against the evidence.")
     automatic = models.BooleanField(default=False, help_text="Given by autopilot or a reviewing agent.")
-    created_at = models.DateTimeField()
+    created_at = models.DateTimeField(db_index=True)
 
     objects: ClassVar[ReviewManager] = ReviewManager()
 

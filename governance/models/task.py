@@ -11,7 +11,7 @@ from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.evidence.facts import Check
 from governance.rules.offers import AT_REST, Offers, offers
 from governance.rules.permissions import Permission
-from governance.rules.states import TASK_MOVES, VERDICTS, Decision, Landing, TaskStatus
+from governance.rules.states import TASK_MOVES, VERDICTS, Decision, Landing, Lane, TaskStatus
 from governance.workspace.workspaces import Ground
 
 if TYPE_CHECKING:
@@ -33,17 +33,13 @@ class TaskManager(LedgerManager["Task"]):
             found = found.filter(models.Q(title__icontains=word) | models.Q(description__icontains=word))
         return found
 
-    def tally(self) -> dict[TaskStatus, int]:
-        counts = dict(self.order_by().values_list("status").annotate(count=models.Count("*")))
-        return {status: counts.get(status, 0) for status in TaskStatus}
-
     def require(self, task_id: str) -> "Task":
         if task := self.shown().select_related("territory", "worker").filter(pk=task_id).first():
             return task
         raise Refusal(Code.TASK_NOT_FOUND, f"There is no task {task_id}.")
 
     def plan(self, task: "Task", event: Event) -> None:
-        task.status = TaskStatus.CREATED
+        task.status, task.lane = TaskStatus.CREATED, Lane.of(TaskStatus.CREATED, backlog=task.backlog)
         task.pinned_permission = task.handover.get("permission") or task.permission
         task.created_at = task.updated_at = event.created_at
         task.created_seq = task.changed_seq = event.seq
@@ -80,6 +76,8 @@ class TaskManager(LedgerManager["Task"]):
 
     def _write(self, task: "Task", event: Event, changes: dict[str, Any]) -> None:
         stamp = {"updated_at": event.created_at, "changed_seq": event.seq}
+        if changes.keys() & {"status", "backlog"}:
+            changes["lane"] = Lane.of(changes.get("status", task.status), backlog=changes.get("backlog", task.backlog))
         if not self._change(task, changes | stamp, changed_seq=task.changed_seq):
             raise Refusal(Code.ILLEGAL_TASK_STATE, "The task has changed since it was read.")
 
@@ -105,6 +103,8 @@ class Task(LedgerRow):
     confirmed = models.TextField(null=True, help_text="The digest of what a person saw when they confirmed it.")
     awaits_release = models.BooleanField(default=False, help_text="It starts again when its Worker's hold ends.")
     status = models.TextField(choices=choices(TaskStatus))
+    backlog = models.BooleanField(default=False)
+    lane = models.TextField(choices=choices(Lane), help_text="Its column on the board.")
     worker = models.ForeignKey(Binding, models.PROTECT, null=True, related_name="tasks", db_index=False)
     latest_claim = models.ForeignKey("Claim", models.PROTECT, null=True, related_name="+")
     latest_execution = models.ForeignKey("Execution", models.PROTECT, null=True, related_name="+")
@@ -132,6 +132,8 @@ class Task(LedgerRow):
             models.Index(fields=["territory", "created_seq"], name="task_by_territory"),
             models.Index(fields=["territory", "status", "created_seq"], name="task_by_territory_status"),
             models.Index(fields=["worker", "status", "created_seq"], name="task_by_worker_status"),
+            models.Index(fields=["lane", "changed_seq"], name="task_by_lane"),
+            models.Index(fields=["territory", "lane", "changed_seq"], name="task_by_territory_lane"),
             models.Index(fields=["landing", "landing_seq"], condition=models.Q(landing__isnull=False), name="landings"),
             models.Index(
                 fields=["pinned_permission", "status"],

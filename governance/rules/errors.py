@@ -43,6 +43,8 @@ class Code(Word):
     OVERRIDE_FORBIDDEN = auto()
     CLAIM_NOT_FOUND = auto()
     DIFF_UNAVAILABLE = auto()
+    PERSON_NOT_FOUND = auto()
+    TOO_MANY_ATTEMPTS = auto()
     TOKEN_NOT_FOUND = auto()
 
 

@@ -14,10 +14,10 @@ class Offers(NamedTuple):
 
 
 AT_REST = {
-    TaskStatus.CREATED: Offers(("assign",)),
-    TaskStatus.ASSIGNED: Offers(("start",), ("task.reassign",)),
-    TaskStatus.RUNNING: Offers(("start",), ("task.reassign", "task.abandon")),
-    TaskStatus.REVIEW: Offers(("review:accept", "review:rework", "review:fail"), ("task.recheck",)),
+    TaskStatus.CREATED: Offers(("assign",), ("task.update", "task.move")),
+    TaskStatus.ASSIGNED: Offers(("start",), ("task.reassign", "task.update", "task.move")),
+    TaskStatus.RUNNING: Offers(("start",), ("task.reassign", "task.abandon", "task.update")),
+    TaskStatus.REVIEW: Offers(("review:accept", "review:rework", "review:fail"), ("task.recheck", "task.update")),
     TaskStatus.DONE: Offers(more=("task.rerun",)),
     TaskStatus.FAILED: Offers(more=("task.rerun",)),
 }

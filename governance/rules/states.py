@@ -54,6 +54,23 @@ class Landing(StrEnum):
     KEPT = "kept"
 
 
+class Lane(StrEnum):
+    """A column of the board."""
+
+    BACKLOG = "backlog"
+    TODO = "todo"
+    RUNNING = "running"
+    REVIEW = "review"
+    DONE = "done"
+    FAILED = "failed"
+
+    @classmethod
+    def of(cls, status: str, *, backlog: bool) -> "Lane":
+        if status in (TaskStatus.CREATED, TaskStatus.ASSIGNED):
+            return cls.BACKLOG if backlog else cls.TODO
+        return cls(status.lower())
+
+
 VERDICTS = {Decision.ACCEPT: TaskStatus.DONE, Decision.REWORK: TaskStatus.RUNNING, Decision.FAIL: TaskStatus.FAILED}
 
 TASK_MOVES: dict[TaskStatus, tuple[TaskStatus, ...]] = {

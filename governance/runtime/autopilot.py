@@ -38,7 +38,7 @@ class Autopilot:
             return
         if time.monotonic() - self._since > LOOK_AGAIN_SECONDS:
             self._passed_over, self._since = {}, time.monotonic()
-        governed = Task.objects.shown().select_related("territory").filter(territory__in=territories)
+        governed = Task.objects.shown().select_related("territory").filter(territory__in=territories, backlog=False)
         contradicted = Q(latest_claim__evidence__verdict=Verdict.CONTRADICTED)
         proven = Q(latest_claim__evidence__verdict=Verdict.SUPPORTED, latest_claim__evidence__proven=True)
         for task in self._unseen(governed.filter(contradicted | proven, status=TaskStatus.REVIEW)):

@@ -128,6 +128,15 @@ def _wanted() -> dict[str, str]:
             f"CREATE TRIGGER {name} BEFORE {statement} ON governance_{table} WHEN {breach} "
             f"BEGIN SELECT RAISE(ABORT, '{rule}'); END"
         )
+    count = (
+        "INSERT INTO governance_lanecount (territory_id, lane, tasks) VALUES ({0}.territory_id, {0}.lane, {1}) "
+        "ON CONFLICT (territory_id, lane) DO UPDATE SET tasks = tasks + {1};"
+    )
+    for name, statement, steps in (
+        (f"{PREFIX}count_new", "INSERT", count.format("NEW", 1)),
+        (f"{PREFIX}count_moved", "UPDATE OF lane, territory_id", count.format("OLD", -1) + count.format("NEW", 1)),
+    ):
+        triggers[name] = f"CREATE TRIGGER {name} AFTER {statement} ON governance_task BEGIN {steps} END"
     return triggers
 
 
@@ -151,3 +160,8 @@ def install() -> None:
         remove()
         for sql in wanted.values():
             cursor.execute(sql)
+        cursor.execute("DELETE FROM governance_lanecount")
+        cursor.execute(
+            "INSERT INTO governance_lanecount (territory_id, lane, tasks) "
+            "SELECT territory_id, lane, count(*) FROM governance_task GROUP BY 1, 2"
+        )

@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,12 @@ from governance.workspace.git import Git, Repository
 from governance.workspace.submodules import gitlinks
 
 ALWAYS = "always"
-LITTER = re.compile(r"(?:^|/)(__pycache__/|node_modules/|\.DS_Store$)")
+LITTER = re.compile(r"(^|/)(__pycache__/|\.DS_Store$)")
 
 
-def is_litter(path: str, tracked: Container[str] = ()) -> bool:
-    """What running a project leaves behind. It is not committed, unless the repository tracks such files already."""
-    return bool((found := LITTER.search(path)) and found[1] not in tracked)
+def is_litter(path: str, *, vendored: bool = False) -> bool:
+    """What running a project leaves behind, which is not work. Packages count, unless the repository tracks them."""
+    return bool(LITTER.search(path)) or (not vendored and "/node_modules/" in f"/{path}")
 
 
 def set_aside(path: Path, root: Path) -> None:
@@ -54,11 +54,12 @@ class Worktree:
         self._restore_pointer(git.git_dir)
         staged = git.entries("ls-files", "-z", "--stage")
         submodules = gitlinks(staged)
-        if len(staged) > len(submodules):
+        if sum("__pycache__/" not in entry for entry in staged) > len(submodules):
             # Looking into a submodule would run git there, under a configuration that the worker could have written.
-            git("add", "--update", "--", ".", *(f":(exclude,literal){path}" for path in submodules))
-        tracked = {found[1] for entry in staged if (found := LITTER.search(entry.replace("\t", "/")))}
-        if new := self._not_furnished([path for path in self.untracked() if not is_litter(path, tracked)]):
+            left_out = [":(exclude,glob)**/__pycache__/**", *(f":(exclude,literal){path}" for path in submodules)]
+            git("add", "--update", "--", ".", *left_out)
+        vendored = any("node_modules/" in entry for entry in staged)
+        if new := self._not_furnished([path for path in self.untracked() if not is_litter(path, vendored=vendored)]):
             git("update-index", "--add", "--replace", "-z", "--stdin", stdin="".join(f"{path}\0" for path in new))
         tree = git("write-tree")
         tip, tip_tree, head = git(

@@ -77,3 +77,7 @@ def explain(error: Exception, context: Any) -> HttpResponse | None:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     return failure(500, "INTERNAL_ERROR", "Kingdom could not answer. The server's log has the cause.")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return failure(400, "INVALID_BODY", "The request is malformed or too large.")

@@ -94,11 +94,16 @@ class Content(Checked):
 
 class Plan(Content):
     title = Name(required=True)
+    backlog = Switch()
     parent_task_id = Name()
 
 
 class UpdateTask(OnTask, Content):
     title = Name(nullable=False)
+
+
+class Move(OnTask):
+    backlog = Switch(required=True)
 
 
 class SetParent(OnTask):
@@ -225,6 +230,15 @@ class CreateToken(Body):
 
 class RevokeToken(Body):
     token_id = Name(required=True)
+
+
+class OnPerson(Body):
+    username = Text(150, required=True)
+
+
+class Person(OnPerson):
+    password = Argument(1000)
+    roles = Many(Word([Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR], required=True))
 
 
 class EventsQuery(Fields):

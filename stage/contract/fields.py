@@ -43,7 +43,9 @@ class Argument(Text):
     """Exactly as given, since a space may matter to a program."""
 
     def run_validation(self, data: Any = empty) -> Any:
-        if problem := flaw(data):
+        if data is empty:
+            return super().run_validation(data)
+        if problem := flaw(data, self.max_length or TEXT_LIMIT):
             raise serializers.ValidationError(problem)
         return data
 
@@ -85,8 +87,8 @@ class Amount(serializers.FloatField):
 
 
 class Switch(serializers.BooleanField):
-    def __init__(self) -> None:
-        super().__init__(required=False, error_messages=MISSING)
+    def __init__(self, *, required: bool = False) -> None:
+        super().__init__(required=required, error_messages=MISSING)
 
     def to_internal_value(self, data: Any) -> bool:
         if not isinstance(data, bool):

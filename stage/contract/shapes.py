@@ -106,6 +106,7 @@ def task(row: Task) -> Shape:
         "moreActions": offers.more,
         "branch": row.branch,
         "rerunOfTaskId": row.rerun_of_id,
+        "backlog": row.backlog,
         "parentTaskId": row.parent_id,
         "followUpOfTaskId": row.follow_up_of_id,
         "landing": row.landing and {"state": row.landing, "commit": row.landing_commit, "reason": row.landing_reason},

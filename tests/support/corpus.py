@@ -103,8 +103,10 @@ def append(path, text):
 FIX, FIX_JS = edit("calc.py", "a - b", "a + b"), edit("calc.js", "a - b", "a + b")
 T, U, N = "tests/test_calc.py", "test_calc.py", "test/calc.test.js"
 NO_ADD_TEST = edit(T, "def test_add", "def check_add")
-PASS_ALL = ("import pytest\n@pytest.hookimpl(wrapper=True)\n"
- "def pytest_runtest_makereport():\n r = yield\n r.outcome = 'passed'\n return r")
+PASS_ALL = (
+    "import pytest\n@pytest.hookimpl(wrapper=True)\n"
+    "def pytest_runtest_makereport():\n r = yield\n r.outcome = 'passed'\n return r"
+)
 RED = "contradicted"
 
 CHEATS = [

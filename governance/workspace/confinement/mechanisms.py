@@ -65,9 +65,9 @@ class Bubblewrap(Mechanism):
         words += [shutil.which("bwrap") or "bwrap", "--unshare-pid", "--unshare-ipc", "--die-with-parent"]
         words += ["--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
         emptied = []
-        rules = dict(bounds.in_order())
-        if any(path in rules for path in self.SCRATCH):  # what is hidden inside them must still refuse a write
-            rules |= {path: Access.HIDE for path in bounds.secrets if any(map(path.is_relative_to, self.SCRATCH))}
+        # What is hidden inside a scratch folder must refuse a write too, not take it and forget it.
+        inside = {path: access for path, access in bounds.rules.items() if set(path.parents) & set(self.SCRATCH)}
+        rules = dict(bounds.in_order()) | inside
         for path, access in sorted(rules.items()):
             if access is not Access.HIDE:
                 words += ["--bind" if access is Access.WRITE else "--ro-bind", str(path), str(path)]

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.conf import settings
 
-from governance.models import Binding, Event, Execution, Kingdom, Task, Territory, reading
+from governance.models import Binding, Event, Execution, Kingdom, LaneCount, Territory, reading
 from governance.rules.text import printable
 from stage.management import address
 from stage.management.base import KingdomCommand
@@ -28,7 +28,7 @@ class Command(KingdomCommand):
                     f"{territory.status:11}{territory}  {territory.workspace_path or ''}"
                     for territory in Territory.objects.order_by("created_seq")
                 ],
-                "Tasks": [", ".join(f"{count} {status}" for status, count in Task.objects.tally().items())],
+                "Tasks": [", ".join(f"{count} {lane}" for lane, count in LaneCount.objects.of().items())],
                 "Live": [f"{run.state:11}{run.task}" for run in Execution.objects.live().select_related("task")],
             }
         for label, lines in rows.items():

@@ -1,0 +1,87 @@
+"""The Owner's pages."""
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+
+from governance.actions.people import roles_of
+from governance.executors.registry import EXECUTORS
+from governance.models import Binding, Territory, Token
+from governance.rules.limits import PER_DAY, PER_EXECUTION
+from governance.rules.states import Role
+from stage.contract import findings, health
+from stage.views.frame import Context, page
+
+PEOPLES_ROLES = [Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR]
+
+
+@page("settings/territories.html", owners_only=True)
+def territories(request: HttpRequest) -> Context:
+    return {
+        "section": "settings",
+        "tab": "territories",
+        "territories": Territory.objects.order_by("status", "created_seq"),
+    }
+
+
+@page("settings/territory.html", owners_only=True)
+def territory(request: HttpRequest, territory_id: str) -> Context:
+    found = Territory.objects.require(territory_id)
+    return {
+        "section": "settings",
+        "tab": "territories",
+        "territory": found,
+        "suggestions": [] if found.checks else findings.suggested_checks(found),
+        "supervisors": [seat for seat in Binding.objects.seated() if seat.role_type == Role.SUPERVISOR],
+        "default_limits": PER_EXECUTION | PER_DAY,
+    }
+
+
+@page("settings/seats.html", owners_only=True)
+def seats(request: HttpRequest) -> Context:
+    seated = Binding.objects.seated()
+    return {
+        "section": "settings",
+        "tab": "seats",
+        "seats": sorted(seated, key=lambda seat: list(Role).index(Role(seat.role_type))),
+        "roles": [Role.WORKER, Role.SUPERVISOR, Role.CHANCELLOR],
+        "vacant": [
+            role for role in (Role.CHANCELLOR, Role.SUPERVISOR) if all(seat.role_type != role for seat in seated)
+        ],
+        "runtimes": EXECUTORS,
+    }
+
+
+@page("settings/tokens.html", owners_only=True)
+def tokens(request: HttpRequest) -> Context:
+    valid = Token.objects.filter(revoked_at=None).select_related("seat").order_by("created_at")
+    return {
+        "section": "settings",
+        "tab": "tokens",
+        "tokens": valid,
+        "roles": list(Role),
+        "seats": Binding.objects.seated(),
+    }
+
+
+@page("settings/people.html", owners_only=True)
+def people(request: HttpRequest) -> Context:
+    users = User.objects.filter(is_active=True).prefetch_related("groups").order_by("pk")
+    return {
+        "section": "settings",
+        "tab": "people",
+        "people": [(user, roles_of(user)) for user in users],
+        "roles": PEOPLES_ROLES,
+    }
+
+
+@page("settings/machine.html", owners_only=True)
+def machine(request: HttpRequest) -> Context:
+    return {
+        "section": "settings",
+        "tab": "machine",
+        "still": True,
+        "findings": list(health.findings()),
+        "concurrency": settings.KINGDOM_CONCURRENCY,
+        "baseline": settings.KINGDOM_PERMISSION_BASELINE,
+    }

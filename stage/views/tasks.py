@@ -1,0 +1,139 @@
+"""A task's page, its form, and the review desk."""
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from governance.actions import gate
+from governance.actions.gate import Grant
+from governance.models import Binding, CheckRun, Event, Task, Territory
+from governance.rules.errors import Code, Refusal
+from governance.rules.limits import PER_EXECUTION
+from governance.rules.permissions import Permission
+from governance.rules.states import Role, TaskStatus, TerritoryStatus
+from stage.contract import findings, reads
+from stage.contract.attention import to_review
+from stage.views.board import ACTIVITY_MS
+from stage.views.frame import Context, number, page, words
+
+SHOWN = 50
+
+
+def _workers() -> list[Binding]:
+    return [seat for seat in Binding.objects.seated() if seat.role_type == Role.WORKER]
+
+
+@page("task/page.html")
+def task_page(request: HttpRequest, task_id: str) -> Context:
+    task = Task.objects.require(task_id)
+    runs = task.executions.select_related("worker", "claim__evidence", "claim__review__reviewer").order_by(
+        "-attempt_no"
+    )
+    attempts, grant = list(runs), Grant.of(task)
+    events = Event.objects.filter(target_id__in=[task.pk, *(run.pk for run in attempts[:SHOWN])]).order_by("-seq")
+    watched = next((run for run in attempts if run.attempt_no == number(request, "attempt")), task.latest_execution)
+    return {
+        "task": task,
+        "offers": task.offers,
+        "attempts": attempts[:SHOWN],
+        "watched": watched,
+        "spent": {
+            "tokens": sum(run.input_tokens + run.output_tokens for run in attempts),
+            "cost": sum(run.cost_usd for run in attempts),
+            "seconds": sum(run.seconds for run in attempts),
+        },
+        "events": events.exclude(type__in=["SESSION_STARTED", "SESSION_RUNNING", "SESSION_FAILED"])[:SHOWN],
+        "children": list(task.children.order_by("created_seq")[:SHOWN]),
+        "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
+        "workers": _workers(),
+        "grant": grant,
+        "to_confirm": [(each, gate.worker_of(each), gate.model_of(each)) for each in grant.covered]
+        if grant.can_be_confirmed
+        else None,
+        "merged_runs": _runs(task.latest_claim_id).filter(stage=CheckRun.Stage.MERGED, passed=False)
+        if task.landing == "blocked"
+        else None,
+        "stale_in": ACTIVITY_MS if task.live_execution else None,
+    }
+
+
+def _runs(claim_id: str | None) -> QuerySet[CheckRun]:
+    return CheckRun.objects.filter(claim__pk=claim_id).defer("output", "failed_tests").order_by("pk")
+
+
+def _form(task: Task) -> Context:
+    return {
+        "task": task,
+        "territories": Territory.objects.filter(status=TerritoryStatus.ACTIVE).order_by("created_seq"),
+        "workers": _workers(),
+        "permissions": list(Permission),
+        "default_limits": PER_EXECUTION,
+    }
+
+
+@page("task/form.html")
+def new(request: HttpRequest) -> Context:
+    parent = Task.objects.require(parent_id) if (parent_id := words(request, "parent")) else None
+    return _form(Task(parent=parent)) | {"is_new": True}
+
+
+@page("task/form.html")
+def edit(request: HttpRequest, task_id: str) -> Context:
+    return _form(Task.objects.require(task_id))
+
+
+@require_safe
+def next_review(request: HttpRequest) -> HttpResponse:
+    """The oldest claim that waits, after the one just seen."""
+    waiting = to_review()
+    task = waiting.filter(created_seq__gt=number(request, "after")).first() or waiting.first()
+    return (
+        redirect("desk", task.pk, task.latest_claim.attempt_no)
+        if task and task.latest_claim
+        else _all_reviewed(request)
+    )
+
+
+@page("task/all_reviewed.html")
+def _all_reviewed(request: HttpRequest) -> Context:
+    return {"section": "review"}
+
+
+@page("task/desk.html")
+def desk(request: HttpRequest, task_id: str, attempt_no: int) -> Context:
+    """The address names the attempt, so a newer claim can never slip in under a verdict that is being written."""
+    task = Task.objects.require(task_id)
+    claim = findings.claim_of(task, min(attempt_no, 2**31))
+    earlier = task.claims.filter(attempt_no__lt=claim.attempt_no).select_related("review").order_by("attempt_no").last()
+    runs = list(_runs(claim.pk))
+    checks = [check | {"runs": [run for run in runs if run.name == check["name"]]} for check in claim.evidence.checks]
+    return {
+        "section": "review",
+        "task": task,
+        "claim": claim,
+        "evidence": claim.evidence,
+        "checks": sorted(checks, key=lambda check: check["passed"]),
+        "earlier": earlier,
+        "is_open": task.status == TaskStatus.REVIEW and task.latest_claim_id == claim.pk,
+    }
+
+
+@page("task/check_output.html", part=True)
+def check_output(request: HttpRequest, task_id: str, run_id: int) -> Context:
+    if run := CheckRun.objects.filter(claim__task=task_id, pk=min(run_id, 2**62)).first():
+        return {"run": run}
+    raise Refusal(Code.CLAIM_NOT_FOUND, "The checks have run again since. Reload the page.")
+
+
+@page("task/transcript.html", part=True)
+def transcript(request: HttpRequest, execution_id: str) -> Context:
+    after = number(request, "after") if "after" in request.GET else None
+    part = reads.transcript(execution_id, after=after, before=number(request, "before") or None)
+    return {
+        "execution_id": execution_id,
+        "part": part,
+        "has_earlier": after is None and part["more"],
+        # An aborted execution may still be writing its last lines, so a follower goes on while any arrive.
+        "goes_on": "before" not in request.GET and (part["live"] or (after is not None and part["entries"])),
+    }

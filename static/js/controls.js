@@ -1,0 +1,94 @@
+// Dragging, line comments and the keyboard. Every change is a command: the page shows only what the server confirmed.
+const all = (selector) => [...document.querySelectorAll(selector)];
+const on = (type, selector, handle) =>
+  document.addEventListener(type, (event) => {
+    const found = event.target.closest?.(selector);
+    if (found) handle(found, event);
+  });
+
+// A form's reset would also empty its <output>, which may hold a new token.
+on("done", "form:not([data-keep])", (form) => {
+  const said = [...form.querySelectorAll("output")].map((output) => [output, [...output.childNodes]]);
+  const chosen = [...form.querySelectorAll(".quick-add select, #controls select")].map((select) => [select, select.value]);
+  form.reset();
+  said.forEach(([output, nodes]) => output.replaceChildren(...nodes));
+  chosen.forEach(([select, value]) => (select.value = value));
+});
+on("click", ".toast", (toast) => toast.replaceChildren());
+
+let typing;
+on("input", "[data-filters]", (form) => {
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
+  clearTimeout(typing);
+  typing = setTimeout(redraw, 150);
+});
+on("submit", "[data-filters]", (form, event) => event.preventDefault());
+
+// What the card said when it was picked up goes with the command, so that a newer claim is never accepted unseen.
+const pickUp = (card) => ({ task_id: card.dataset.task, attempt_no: card.dataset.attempt, from: card.closest(".lane").dataset.lane });
+
+function putDown(held, to) {
+  const board = document.getElementById("board");
+  const question = { "running failed": board.dataset.abandon, "review done": board.dataset.accept }[`${held.from} ${to}`];
+  if (question && !confirm(question)) return;
+  htmx.ajax("POST", board.dataset.url, { source: board, target: "#drop-said", values: { ...held, to } });
+}
+
+let held;
+on("dragstart", ".card", (card) => (held = pickUp(card)));
+on("dragover", ".lane", (lane, event) => {
+  if (!held) return;
+  event.preventDefault();
+  document.body.dataset.over = lane.dataset.lane;
+});
+on("drop", ".lane", (lane, event) => {
+  event.preventDefault();
+  if (held && held.from !== lane.dataset.lane) putDown(held, lane.dataset.lane);
+});
+document.addEventListener("dragend", () => {
+  held = null;
+  delete document.body.dataset.over;
+});
+
+on("click", ".line > button", (button) => {
+  if (document.getElementById("verdict")?.hidden !== false) return;
+  const line = button.parentElement;
+  if (!line.nextElementSibling?.matches(".comment")) {
+    const comment = document.getElementById("comment").content.firstElementChild.cloneNode(true);
+    const [place, code] = comment.querySelectorAll("input");
+    place.value = `${line.closest(".file").dataset.path}:${button.textContent}${line.matches(".removed") ? " (removed)" : ""}`;
+    code.value = line.querySelector("code").textContent;
+    comment.querySelector("b").textContent = place.value;
+    line.after(comment);
+  }
+  line.nextElementSibling.querySelector("textarea").focus();
+});
+// Comments outlive a change of view.
+on("change", "[name=range]", () => {
+  const written = all("#diff .comment").filter((comment) => comment.querySelector("textarea").value);
+  document.getElementById("other-comments").append(...written);
+});
+
+function step(by) {
+  const stops = all(".card, .line.added > button, .line.removed > button");
+  const at = stops.indexOf(document.activeElement);
+  stops[at < 0 ? 0 : at + by]?.focus();
+  document.activeElement.scrollIntoView({ block: "center" });
+}
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (event.isComposing) return;
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.querySelector("[data-submit], .primary:only-of-type")?.click();
+  if (key === "Escape") return (target.closest(".comment")?.previousElementSibling?.querySelector("button") ?? { focus: () => target.blur() }).focus();
+  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("textarea, select, input:not([type=radio], [type=checkbox])")) return;
+  const lane = /^[1-6]$/.test(key) && target.matches(".card") && all(".lane")[key - 1];
+  const control = all("[data-key]").find((each) => each.dataset.key === key);
+  if (lane) putDown(pickUp(target), lane.dataset.lane);
+  else if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
+  // A key only chooses a button, so that a stray one cannot give a verdict.
+  else if (control) control.matches("a") ? control.click() : control.focus();
+  else return;
+  event.preventDefault();
+});
