@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint bench agents pins
+.PHONY: run test lint bench agents messages pins
 
 run: .venv/.run
 	@$(BIN)/kingdom serve $(ARGS)
@@ -24,6 +24,10 @@ agents:
 	mkdir -p .tools/agents
 	cp tests/agents/package.json .tools/agents/
 	npm install --prefix .tools/agents --no-package-lock --no-audit --no-fund
+
+# Compiles the translations. It needs gettext.
+messages:
+	cd stage/locale/zh_Hans/LC_MESSAGES && msgfmt --output-file django.mo django.po
 
 pins: .venv/.test .venv/.lint
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt

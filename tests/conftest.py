@@ -116,6 +116,7 @@ def browser():
 def page(browser):
     with browser.new_context() as context:
         page, faults = context.new_page(), []
+        page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog.message))
         page.on("pageerror", lambda error: faults.append(str(error)))
         # Chromium logs each refusal and each lost connection, which are not faults of the page.
         page.on(

@@ -103,7 +103,14 @@ def test_odd_ids_and_queries_are_answered_with_a_code(court, text):
     for query in ("events?since", "events?limit", "events?wait", "tasks?status", "tasks?q", "tasks?cursor", "tasks?x"):
         status, reply = court.request("GET", f"/api/{query}={text}", None, court.headers())
         assert status == 200 or (status, reply["errorCode"]) == (400, "INVALID_INPUT")
-    for path in (f"/?before={text}", f"/?seen={text}&fades_at={text}", f"/login/{text}", "/api/tasks/%ff"):
+    for path in (
+        f"/?done={text}&q={text}&worker={text}",
+        f"/log?before={text}&target={text}",
+        f"/tasks/{text}/diff?offset={text}",
+        f"/tasks/new?parent={text}",
+        f"/login/{text}",
+        "/api/tasks/%ff",
+    ):
         assert browser.get(path).status_code < 500
 
 

@@ -81,5 +81,7 @@ def test_installed_elsewhere_it_serves_its_pages_and_runs_the_loop(make_server, 
     assert "made.txt" in git(repo, "ls-tree", done["branch"])
     assert "Mend the gate" in server.signed_in_page("/")
     assert "Mend the gate" in server.signed_in_page("/admin/governance/task/")
-    for path in ("/static/kingdom.css", "/static/kingdom.js", "/static/admin/css/base.css"):
+    chinese = server.request("GET", "/", None, {"Cookie": server.cookie, "Accept-Language": "zh-CN"})[1]
+    assert "等你处理" in chinese.decode()
+    for path in ("/static/css/base.css", "/static/js/live.js", "/static/admin/css/base.css"):
         assert server.request("GET", path, None, {})[0] == 200

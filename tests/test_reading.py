@@ -110,7 +110,17 @@ def test_no_view_makes_more_queries_as_tasks_grow(court):
             yield path, len(queries)
 
     browser = court.signed_in()
-    paths = ["/", "/?seen=0", "/api/snapshot", "/api/tasks", f"/api/tasks/{grow()}", "/api/events"]
+    paths = [
+        "/",
+        "/?q=gate",
+        "/log",
+        "/insights",
+        f"/tasks/{grow()}",
+        "/api/snapshot",
+        "/api/tasks",
+        f"/api/tasks/{grow()}",
+        "/api/events",
+    ]
     paths += [f"/admin/governance/{name}/" for name in ("task", "execution", "claim", "review", "event")]
     dict(counts())
     grow()

@@ -39,12 +39,15 @@ def run(cell: Cell, check: Check, mask: Callable[[str], str]) -> Result:
                 break
         else:
             status = child.status()
-    text = mask(end.decode(errors="replace"))
+
+    def readable(printed: bytes | bytearray) -> str:
+        """Paths as the project has them, since this checkout will be gone when anyone reads them."""
+        return mask(printed.decode(errors="replace")).replace(f"{cell.folder}/", "")
+
+    text = readable(end)
     output = text
     if len(text) > HEAD + TAIL:
-        output = (
-            f"{mask(head.decode(errors='replace'))[:HEAD]}\n[The middle of {size:,} bytes is left out.]\n{text[-TAIL:]}"
-        )
+        output = f"{readable(head)[:HEAD]}\n[The middle of {size:,} bytes is left out.]\n{text[-TAIL:]}"
     duration = round((time.monotonic() - began) * 1000)
     result = Result(status, duration, output, trouble or CANNOT_START.get(status or 0), tally(text))
     if check.report and (tests := _report(cell.folder, check.report, mask)):

@@ -10,7 +10,7 @@ LABELS = {
     "backlog": _("Backlog"),
     "todo": _("To do"),
     "running": _("Running"),
-    "review": _("In review"),
+    "review": _("Review"),
     "done": _("Done"),
     "failed": _("Failed"),
     "STARTING": _("Queued"),

@@ -80,7 +80,7 @@ function step(by) {
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.isComposing) return;
-  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.querySelector("[data-submit], .primary:only-of-type")?.click();
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return (target.form?.querySelector("[data-submit]") ?? target.form?.querySelector(".primary"))?.click();
   if (key === "Escape") return (target.closest(".comment")?.previousElementSibling?.querySelector("button") ?? { focus: () => target.blur() }).focus();
   if (event.ctrlKey || event.metaKey || event.altKey || target.matches("textarea, select, input:not([type=radio], [type=checkbox])")) return;
   const lane = /^[1-6]$/.test(key) && target.matches(".card") && all(".lane")[key - 1];

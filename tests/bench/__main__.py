@@ -4,22 +4,30 @@ import argparse
 import http.client
 import json
 import random
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from playwright.sync_api import sync_playwright
+
 from tests.bench.ledger import WORDS, phrase
 from tests.support.api import Server
-from tests.support.machine import ROOT, clean_environment
+from tests.support.machine import ROOT, clean_environment, eventually
 from tests.support.repos import make_repo
 
-CLOCK_WORKER = ["sh", "-c", """printf '{"outcome": "COMPLETED", "summary": "%s"}' $(date +%s.%N)"""]
+CLOCK_WORKER = ["sh", "-c", """date +%s.%N > at; printf '{"outcome": "COMPLETED", "summary": "%s"}' $(cat at)"""]
+NOTE_ARRIVAL = """(title) => { window.arrival = new Promise((arrived) => {
+    const look = () => document.getElementById("lane-todo").textContent.includes(title) && arrived(Date.now());
+    new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+}); }"""
 
 
 class Timed:
@@ -71,11 +79,16 @@ class Timed:
         if self.in_review:
             self.command("review", task_id=self.in_review.pop(), decision="ACCEPT")
         self.call("Page: home", "/")
+        self.call("Page: task", f"/tasks/{random.choice(self.known)}")
+        self.call("Page: log", "/log")
         if number % 6 == 0:
             self.call("REST: snapshot after a write", "/api/snapshot")
             self.call("Admin: task list", "/admin/governance/task/")
             self.launch("`start` to the worker running, new worktree")
+            self.examine()
         if number % 15 == 0:
+            self.call("Page: search", f"/?q=ref{random.randrange(1000, 9999)}")
+            self.call("Page: insights", "/insights")
             began = time.perf_counter()
             self.server.cli("status")
             self.times["Command line: status"].append(time.perf_counter() - began)
@@ -84,6 +97,38 @@ class Timed:
         task_id = self.server.assigned(territory_id=self.repo_id)
         began = time.time()
         self.times[label].append(float(self.server.attempt(task_id)["resultSummary"]) - began)
+
+    def examine(self):
+        """By the log's own clock, so with no polling in it."""
+        checks = [{"name": "instant", "command": "true"}]
+        task_id = self.server.in_review(territory_id=self.repo_id, checks=checks)
+        self.server.await_evidence(task_id)
+        self.server.do("review", task_id=task_id, decision="ACCEPT", reason="It is a benchmark")
+        eventually(lambda: self.server.task(task_id)["landing"]["state"] == "landed")
+        at = {
+            event["type"]: datetime.fromisoformat(event["createdAt"])
+            for event in self.server.detail(task_id)["relatedEvents"]
+        }
+        self.times["Claim to verdict, with an instant check"].append(
+            (at["EVIDENCE_RECORDED"] - at["WORKER_RESULT_SUBMITTED"]).total_seconds()
+        )
+        self.times["ACCEPT to landed"].append((at["LANDING_COMPLETED"] - at["TASK_ACCEPTED"]).total_seconds())
+        self.call("Page: review desk", f"/tasks/{task_id}/review/1")
+        self.call("Page: diff", f"/tasks/{task_id}/diff")
+
+    def watch(self, browser):
+        with browser.new_context() as context:
+            page = context.new_page()
+            link, began = self.server.cli("login"), time.perf_counter()
+            page.goto(link, wait_until="commit")
+            page.locator(".card").first.wait_for()
+            self.times["Browser: first card, cold (one sample)"].append(time.perf_counter() - began)
+            for number in range(15):
+                page.evaluate(NOTE_ARRIVAL, title := f"watched {number}.")
+                page.wait_for_timeout(300)
+                began = time.time()
+                self.server.planned(title, territory_id=self.territory_id)
+                self.times["Browser: command sent to card shown"].append(page.evaluate("window.arrival") / 1000 - began)
 
 
 def main():
@@ -101,6 +146,13 @@ def main():
         for number in range(options.rounds):
             for site in sites:
                 site.round(number)
+        if chromium := shutil.which("chromium"):
+            with (
+                sync_playwright() as playwright,
+                closing(playwright.chromium.launch(executable_path=chromium)) as browser,
+            ):
+                for site in sites:
+                    site.watch(browser)
         time.sleep(options.idle)
         for site in sites:
             site.launch(f"The same after {options.idle} s idle (one sample)")
