@@ -126,6 +126,7 @@ WHITENOISE_ALLOW_ALL_ORIGINS = False
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LOCALE_PATHS = [_PACKAGE.parent / "stage" / "locale"]  # or the admin's translations of common words would win
 LANGUAGE_COOKIE_NAME = "kingdom_language"
 USE_TZ = True
 TIME_ZONE = host_zone()

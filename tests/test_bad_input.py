@@ -60,6 +60,21 @@ def test_every_field_survives_every_odd_value(court, good, name):
                 assert key in reply["message"]
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_form_field_survives_odd_text(court, good, name):
+    browser, fields = court.signed_in(), COMMANDS[name].body.fields
+    nested = [f"{key}.{inner}" for key in fields for inner in ("0.name", "0.hidden", "seconds", "turns", "references")]
+    for key in [
+        *fields,
+        *(each for each in nested if each.startswith(("checks.0", "limits.s", "limits.t", "handover.r"))),
+    ]:
+        for text in ("", "on", "\0", "nan", "it's", "9" * 5000):
+            assert browser.post(f"/do/{name}", required(name, good) | {key: text}).status_code in (200, 409), (
+                key,
+                text,
+            )
+
+
 def test_random_bodies_never_break_a_command(court, good):
     @settings(max_examples=300)
     @given(st.sampled_from(list(COMMANDS)), st.data())

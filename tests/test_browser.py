@@ -127,7 +127,7 @@ def test_a_verdict_on_a_replaced_claim_is_refused_with_its_text_kept(page, serve
 
 def test_polling_keeps_focus_text_selection_and_scroll_and_outlives_a_restart(page, server):
     page.set_viewport_size({"width": 1300, "height": 400})
-    first = [server.planned(f"Task {number}") for number in range(6)][0]
+    first, *_ = [server.planned(f"Task {number}") for number in range(6)]
     page.goto(server.link)
     page.get_by_label("New task").fill("half a thou")
     page.evaluate("scrollTo(0, 150)")
@@ -146,7 +146,7 @@ def test_polling_keeps_focus_text_selection_and_scroll_and_outlives_a_restart(pa
     server.boot().planned("After the restart")
     expect(lane(page, "todo")).to_contain_text("After the restart")
     expect(page.locator("#offline")).to_be_hidden()
-    assert page.evaluate("getSelection().toString()").strip() == "Task 0"
+    assert page.evaluate("getSelection().getRangeAt(0).toString()").strip() == "Task 0"
 
 
 def test_ten_tabs_follow_the_ledger_and_filters_live_in_the_address(page, server):

@@ -23,7 +23,7 @@ PASSWORD = "correct horse battery"
 @pytest.fixture
 def ada(court):
     with override_settings(PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"]):  # the real one is slow
-        court.do("person.add", username="Ada", password=PASSWORD, roles=["CHANCELLOR"])
+        court.signed_in().post("/do/person.add", {"username": "Ada", "password": PASSWORD, "roles": "CHANCELLOR"})
         yield Client(HTTP_HOST="localhost")
 
 
@@ -41,6 +41,11 @@ def test_a_person_can_do_what_their_roles_allow_until_they_are_removed(court, ad
     court.do("person.remove", username="ada")
     assert (ada.get("/").status_code, sign_in(ada)) == (401, 401)
     assert PASSWORD not in str(court.get("/api/events"))
+
+
+def test_no_token_can_make_itself_a_person(court, ada):
+    for name, username in (("person.add", "eve"), ("person.update", "owner")):
+        assert court.refusal(name, username=username, password=PASSWORD) == "UNAUTHORIZED_PRINCIPAL"
 
 
 def test_guessing_a_password_is_throttled(ada):

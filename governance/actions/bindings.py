@@ -32,7 +32,13 @@ def update(entry: Entry, /, *, binding_id: str, **changes: Any) -> Receipt:
         changes["runtime_type"] = "command"
     if changes := binding.differences(changes):
         # Names only: a command may hold a secret.
-        entry.log(EventType.ROLE_UPDATED, entry.acting(Role.OWNER), binding, changed=sorted(changes))
+        entry.log(
+            EventType.ROLE_UPDATED,
+            entry.acting(Role.OWNER),
+            binding,
+            role_name=binding.role_name,
+            changed=sorted(changes),
+        )
         Binding.objects.amend(binding, **changes)
     return Receipt(f"{binding} is updated.", binding=binding)
 
@@ -46,6 +52,6 @@ def retire(entry: Entry, *, binding_id: str) -> Receipt:
         raise Refusal(Code.BINDING_IN_USE, f"{binding} has a live execution. Abort it or let it end first.")
     if territory := binding.territories.first():
         raise Refusal(Code.BINDING_IN_USE, f"{binding} supervises {territory}. Give it another Supervisor first.")
-    entry.log(EventType.ROLE_RETIRED, entry.acting(Role.OWNER), binding, role_type=binding.role_type)
+    entry.log(EventType.ROLE_RETIRED, entry.acting(Role.OWNER), binding, role_name=binding.role_name)
     Binding.objects.amend(binding, retired_at=entry.now)
     return Receipt(f"{binding} is retired.", binding=binding)

@@ -36,6 +36,12 @@ def _hash(fields: dict[str, Any]) -> dict[str, Any]:
     return {"password": hashers.make_password(password)}
 
 
+def _require_a_person(entry: Entry) -> None:
+    """A token that could set a password could sign in with it, and so confirm a permission."""
+    if not entry.caller.is_person:
+        raise Refusal(Code.UNAUTHORIZED_PRINCIPAL, "Only the Owner in a browser can add or change a person.")
+
+
 def _give(user: User, roles: Collection[Role]) -> None:
     user.is_superuser = user.is_staff = Role.OWNER in roles
     user.save()
@@ -50,6 +56,7 @@ def _require(username: str) -> User:
 
 @action(Role.OWNER, _hash)
 def add(entry: Entry, *, username: str, password: str = "", roles: Collection[Role] = ()) -> Receipt:
+    _require_a_person(entry)
     username = username.lower()
     if not password:
         raise Refusal(Code.INVALID_INPUT, "password: is required.")
@@ -62,6 +69,7 @@ def add(entry: Entry, *, username: str, password: str = "", roles: Collection[Ro
 
 @action(Role.OWNER, _hash)
 def update(entry: Entry, *, username: str, password: str = "", roles: Collection[Role] | None = None) -> Receipt:
+    _require_a_person(entry)
     user = _require(username)
     user.password = password or user.password
     roles = roles_of(user) if roles is None or user.username == OWNER_ACCOUNT else roles

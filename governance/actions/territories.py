@@ -60,7 +60,13 @@ def update(entry: Entry, /, *, territory_id: str, **changes: Any) -> Receipt:
         if "workspace_path" in changes:
             _require_still(territory)
         _check(entry, changes)
-        entry.log(EventType.TERRITORY_UPDATED, entry.acting(Role.OWNER), territory, changed=sorted(changes))
+        entry.log(
+            EventType.TERRITORY_UPDATED,
+            entry.acting(Role.OWNER),
+            territory,
+            name=territory.name,
+            changed=sorted(changes),
+        )
         Territory.objects.amend(territory, **changes)
     return Receipt(f"The territory {territory} is updated.", territory=territory)
 
@@ -70,7 +76,7 @@ def archive(entry: Entry, *, territory_id: str) -> Receipt:
     territory = Territory.objects.require(territory_id)
     territory.require_active()
     _require_still(territory)
-    entry.log(EventType.TERRITORY_ARCHIVED, entry.acting(Role.OWNER), territory)
+    entry.log(EventType.TERRITORY_ARCHIVED, entry.acting(Role.OWNER), territory, name=territory.name)
     Territory.objects.amend(territory, status=TerritoryStatus.ARCHIVED)
     return Receipt(f"The territory {territory} is archived.", territory=territory)
 
@@ -79,6 +85,6 @@ def archive(entry: Entry, *, territory_id: str) -> Receipt:
 def restore(entry: Entry, *, territory_id: str) -> Receipt:
     territory = Territory.objects.require(territory_id)
     if territory.status == TerritoryStatus.ARCHIVED:
-        entry.log(EventType.TERRITORY_RESTORED, entry.acting(Role.OWNER), territory)
+        entry.log(EventType.TERRITORY_RESTORED, entry.acting(Role.OWNER), territory, name=territory.name)
         Territory.objects.amend(territory, status=TerritoryStatus.ACTIVE)
     return Receipt(f"The territory {territory} is active.", territory=territory)

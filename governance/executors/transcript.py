@@ -1,7 +1,6 @@
 """What an execution said and did, with secrets masked, in bounded memory and bounded storage."""
 
 import codecs
-import re
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
@@ -102,10 +101,9 @@ class Transcript:
 
     def _keep(self, kind: Kind, text: str, *, joined: bool) -> None:
         self._heard()
-        if kind in (Kind.TOOL, Kind.MESSAGE, Kind.OUTPUT) and (
-            line := re.search(r"\S.*", text[-300:] if joined else text)
-        ):
-            self.activity = printable(line[0][:120])
+        if kind in (Kind.TOOL, Kind.MESSAGE, Kind.OUTPUT):
+            lines = (text[-300:] if joined else text[:300]).strip().splitlines()
+            self.activity = printable(lines[-1 if joined else 0][:120]) if lines else self.activity
         for at in range(0, len(text), PART):
             piece = text[at : at + PART]
             if self._room <= 0:

@@ -13,6 +13,7 @@ from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
 from governance.runtime.runner import HUEY, this_runner
 from governance.runtime.tidying import tidy
 from governance.workspace.confinement.mechanisms import is_available
+from governance.workspace.processes import spare_keeper
 
 GRACE_SECONDS = 10
 SPARE_WORKERS = 2  # checks and landings go on while every slot holds an agent
@@ -27,6 +28,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     consumer = HUEY.create_consumer(
         workers=settings.KINGDOM_CONCURRENCY + SPARE_WORKERS, periodic=False, scheduler_interval=60
     )
+    spare_keeper.prepare()
     consumer.start()
     # Huey's own handlers either wait for hours or drop a task without running its clean-up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from datetime import timedelta
 from itertools import count
@@ -67,8 +67,9 @@ class ProvingGround:
     def on_the_branch(self, commit: str, *, afresh: bool = False) -> Results:
         """The results on a commit of the territory's own. Empty if it cannot be set up."""
         keys = {check: self._key(commit, check) for check in self._task.all_checks}
-        lock = named_lock(self._site.home, Path(self._task.territory_id, "checks"))
-        with locked(lock):  # the others that start from this commit wait, and then find it known
+        lock = named_lock(self._site.home, Path(self._task.territory_id, commit))
+        with locked(lock), ExitStack() as stack:  # the others that start from this commit wait, and then find it known
+            stack.callback(lock.unlink)
             fresh = KnownResult.objects.filter(created_at__gt=timezone.now() - KNOWN_FOR)
             stored = {} if afresh else fresh.in_bulk(keys.values())
             results = {check: Result.stored(stored[key].result) for check, key in keys.items() if key in stored}

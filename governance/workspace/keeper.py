@@ -1,21 +1,24 @@
 """Runs one program, and ends all that it started when it exits or when Kingdom lets go, by choice or by dying.
 
-It is a process of its own, since a killed runner can clean up nothing. It stands between the start of an execution and
-its worker, so it runs without site-packages and imports little.
+It is a process of its own, since a killed runner can clean up nothing. It is started ahead of need, without
+site-packages, and waits for its orders.
 """
 
+import ctypes
 import marshal
 import os
+import runpy
 import select
 import signal
+import socket
 import sys
 import time
+from typing import TYPE_CHECKING
 
 MARK = "KINGDOM_EXECUTION_ID"
 PR_SET_CHILD_SUBREAPER = 36
 ADOPTS_ORPHANS = sys.platform == "linux"
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     import psutil
 
@@ -65,15 +68,15 @@ def _reap(statuses: dict[int, int]) -> bool:
     return True
 
 
-def _keep(line: int) -> None:
-    with open(line, "rb", closefd=False) as orders:
-        argv, env, holding, library_path = marshal.load(orders)
+def _keep(line: int, restrict_path: str) -> None:
+    restrict = runpy.run_path(restrict_path)["main"]
+    with socket.socket(fileno=os.dup(line)) as channel, channel.makefile("rb") as orders:
+        holding = socket.recv_fds(channel, 1, 16)[1]
+        argv, env, cwd, library_path = marshal.load(orders)
     sys.path.append(library_path)
     for descriptor in (line, *holding):
         os.set_inheritable(descriptor, False)
     if ADOPTS_ORPHANS:
-        import ctypes
-
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     woken, wake = os.pipe()
@@ -82,7 +85,12 @@ def _keep(line: int) -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     try:
-        pid = os.posix_spawn(argv[0], argv, env, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+        os.chdir(cwd)
+        if restrict_path not in argv[:4]:
+            pid = os.posix_spawn(argv[0], argv, env, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+        elif not (pid := os.fork()):  # it is loaded already, which saves starting Python again
+            os.setsid()
+            restrict(argv[argv.index(restrict_path) + 1 :], env)
     except OSError as error:
         os.write(line, marshal.dumps(f"{argv[0]}: {error.strerror}"))
         return
@@ -105,6 +113,6 @@ def _keep(line: int) -> None:
 
 if __name__ == "__main__":
     try:
-        _keep(int(sys.argv[1]))
+        _keep(int(sys.argv[1]), sys.argv[2])
     finally:
         os._exit(0)  # quietly: Kingdom may be gone

@@ -19,6 +19,7 @@ from governance.rules.claims import Interrupted
 from governance.rules.events import RECLAIMED
 from governance.rules.text import excerpt
 from governance.workspace import keeper
+from governance.workspace.confinement import restrict
 
 CHUNK = 1 << 16
 STILL = {psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD}
@@ -33,29 +34,54 @@ class Cut(Exception):
         self.cause = cause
 
 
+class SpareKeeper:
+    """One keeper that is ready, so that no worker waits for Python to start."""
+
+    def __init__(self) -> None:
+        self._ready: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
+        self._turn = threading.Lock()
+
+    def prepare(self) -> None:
+        with self._turn:
+            self._ready = self._ready or [self._start()]
+
+    def take(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        with self._turn:
+            ready, self._ready = self._ready, []
+        return ready[0] if ready and ready[0][0].poll() is None else self._start()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno()), restrict.__file__],
+                cwd="/",
+                env={},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        return process, ours
+
+
+spare_keeper = SpareKeeper()
+
+
 class Child:
     """A program under a keeper. Its output ends only when it and all that it started have ended."""
 
     def __init__(self, leash: "Leash", argv: Sequence[str], env: Mapping[str, str], cwd: Path, holding: Sequence[int]):
         self._leash = leash
         self._first_words = b""
-        self._line, theirs = socket.socketpair()
-        with theirs:
-            self.keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno())],
-                cwd=cwd,
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                pass_fds=(theirs.fileno(), *holding),
-                start_new_session=True,
-            )
+        self.keeper, self._line = spare_keeper.take()
         assert self.keeper.stdin and self.keeper.stdout and self.keeper.stderr  # noqa: PT018
         self.stdin, self.stdout, self.stderr = self.keeper.stdin, self.keeper.stdout, self.keeper.stderr
         library_path = str(Path(psutil.__file__).parent.parent)
-        self._line.sendall(marshal.dumps((list(argv), {**env, keeper.MARK: leash.mark}, list(holding), library_path)))
+        socket.send_fds(self._line, [b"."], holding)
+        self._line.sendall(marshal.dumps((list(argv), {**env, keeper.MARK: leash.mark}, str(cwd), library_path)))
 
     def fileno(self) -> int:
         """Readable once the keeper is done."""
@@ -155,6 +181,7 @@ class Leash:
             child = Child(self, argv, env, cwd, holding)
             self._children.add(child)
         try:
+            spare_keeper.prepare()
             yield child
         finally:
             with self._changed:

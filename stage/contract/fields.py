@@ -81,7 +81,7 @@ class Amount(serializers.FloatField):
         super().__init__(required=False, allow_null=True, min_value=1e-6, max_value=1e15)
 
     def to_internal_value(self, data: Any) -> float:
-        if type(data) not in (int, float):
+        if type(data) not in (int, float) or data != data:  # a form can spell NaN
             raise serializers.ValidationError("must be a number")
         return cast(float, data)
 

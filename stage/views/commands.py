@@ -23,7 +23,7 @@ def refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     return render(request, "parts/refusal.html", {"refusal": refusal}, status=409)
 
 
-def _run(request: HttpRequest, name: str, **body: Any) -> Receipt:
+def _run(request: HttpRequest, name: str, /, **body: Any) -> Receipt:
     return COMMANDS[name].run(caller_of(request), body)
 
 

@@ -86,6 +86,8 @@ def edit(request: HttpRequest, task_id: str) -> Context:
 @require_safe
 def next_review(request: HttpRequest) -> HttpResponse:
     """The oldest claim that waits, after the one just seen."""
+    if getattr(request, "htmx", False):  # a redraw must not turn this page into a desk whose claim could change
+        return _all_reviewed(request)
     waiting = to_review()
     task = waiting.filter(created_seq__gt=number(request, "after")).first() or waiting.first()
     return (
@@ -114,6 +116,9 @@ def desk(request: HttpRequest, task_id: str, attempt_no: int) -> Context:
         "claim": claim,
         "evidence": claim.evidence,
         "checks": sorted(checks, key=lambda check: check["passed"]),
+        "further_flags": [
+            each["message"] for each in claim.evidence.flags if each["message"] not in claim.evidence.summary
+        ],
         "earlier": earlier,
         "is_open": task.status == TaskStatus.REVIEW and task.latest_claim_id == claim.pk,
     }

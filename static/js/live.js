@@ -23,6 +23,17 @@ async function redraw() {
   drawing = false;
 }
 
+// A morph may move the nodes that hold a selection, and moving them drops it.
+let selected;
+live.addEventListener("htmx:before:swap", () => {
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = getSelection();
+  selected = isCollapsed ? null : [anchorNode, anchorOffset, focusNode, focusOffset];
+});
+live.addEventListener("htmx:after:swap", () => {
+  const holds = (node, offset) => node.isConnected && offset <= (node.length ?? node.childNodes.length);
+  if (selected && holds(...selected) && holds(...selected.slice(2))) getSelection().setBaseAndExtent(...selected);
+});
+
 // Gestures end, and workers go on working, with no event.
 function awaitStaleness() {
   clearTimeout(timer);

@@ -1,7 +1,7 @@
 """restrict.py [read=PATH | write=PATH | device=PATH]... -- PROGRAM...
 
 Runs a program under Landlock. With no path, it only keeps signals and abstract sockets inside.
-It runs without site-packages and imports little, since a worker waits for it.
+It runs without site-packages, as a program or inside a keeper.
 """
 
 import ctypes
@@ -67,12 +67,17 @@ def _restrict(rules: list[str]) -> None:
     _checked(_syscall(RESTRICT_SELF, ruleset, 0))
 
 
-if __name__ == "__main__":
-    end = sys.argv.index("--")
+def main(words: list[str], env: dict[str, str]) -> None:
+    end = words.index("--")
     try:
-        _restrict(sys.argv[1:end])
+        _restrict(words[:end])
         for ignored_by_python in (13, 25):  # SIGPIPE and SIGXFSZ
             _libc.signal(ignored_by_python, None)
-        os.execvp(sys.argv[end + 1], sys.argv[end + 1 :])
+        os.execvpe(words[end + 1], words[end + 1 :], env)
     except OSError as error:
-        sys.exit(f"landlock: {sys.argv[end + 1]}: {error.strerror}")
+        os.write(2, os.fsencode(f"landlock: {words[end + 1]}: {error.strerror}\n"))
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:], dict(os.environ))
