@@ -1,7 +1,10 @@
+import signal
+
 import pytest
 
 from governance.actions import landings
 from tests.support import workers
+from tests.support.machine import eventually, processes_with
 from tests.support.repos import commit, git, write
 
 AT_MOST_ONE = {"name": "one flag", "command": "test $(ls | grep -c flag) -le 1"}
@@ -144,3 +147,19 @@ def test_a_crash_in_mid_landing_neither_loses_nor_doubles_the_merge(court, repo,
     assert court.task(task_id)["landing"]["state"] == "landed"
     assert (git(repo, "rev-list", "--count", "--merges", "main"), git(repo, "status", "--short")) == ("1", "")
     assert (repo / "one.txt").exists()
+
+
+def test_a_landing_that_kill_9_cut_short_lands_once_after_the_restart(server, repo, word):
+    slow_when_merged = {"name": "slow", "command": f"test ! -f moved.txt || {{ {workers.lingering(word)}; sleep 1; }}"}
+    server.use(workers.shell("touch one.txt"))
+    server.await_evidence(
+        task_id := server.in_review(territory_id=server.territory("Repo", repo, checks=[slow_when_merged]))
+    )
+    tip = commit(repo, {"moved.txt": ""})
+    server.do("review", task_id=task_id, decision="ACCEPT")
+    eventually(lambda: processes_with(word))
+    server.stop(signal.SIGKILL)
+    assert git(repo, "rev-parse", "main") == tip
+    server.boot()
+    eventually(lambda: server.task(task_id)["landing"]["state"] == "landed")
+    assert (git(repo, "rev-list", "--count", "--merges", "main"), (repo / "one.txt").exists()) == ("1", True)

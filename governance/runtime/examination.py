@@ -74,7 +74,7 @@ def _flags(harness: Harness, files: Iterable[tuple[Change, str, str]], *, counte
             yield Flag(
                 "protected-path", change.path, f"{change.path} decides how the checks run, and the worker {done} it."
             )
-        yield from sleights.signs(change, before, after, tests_are_counted=counted)
+        yield from sleights.signs(change, before, after, tests_are_counted=counted, doctests=harness.runs_doctests)
 
 
 def _swap_tests(

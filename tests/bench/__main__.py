@@ -1,6 +1,7 @@
 """Times each interface on real servers that hold ledgers of several sizes. The sizes take turns, round by round."""
 
 import argparse
+import gzip
 import http.client
 import json
 import random
@@ -19,6 +20,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import sync_playwright
 
 from tests.bench.ledger import WORDS, phrase
+from tests.support import workers
 from tests.support.api import Server
 from tests.support.machine import ROOT, clean_environment, eventually
 from tests.support.repos import make_repo
@@ -116,6 +118,19 @@ class Timed:
         self.call("Page: review desk", f"/tasks/{task_id}/review/1")
         self.call("Page: diff", f"/tasks/{task_id}/diff")
 
+    def read_huge_work(self):
+        script = (
+            "for n in $(seq 10000); do echo x = $n > f$n.py; done; yes a line of a long log | head -c 100000000; echo"
+        )
+        self.server.use(workers.shell(script))
+        task = self.server.task(self.server.in_review(territory_id=self.repo_id))
+        self.server.use(CLOCK_WORKER)
+        for _ in range(5):
+            self.call("Page: first part of a 10,000-file diff", f"/tasks/{task['taskId']}/diff")
+            self.call(
+                "Page: end of a 100 MB transcript", f"/executions/{task['latestExecution']['executionId']}/transcript"
+            )
+
     def watch(self, browser):
         with browser.new_context() as context:
             page = context.new_page()
@@ -139,7 +154,7 @@ def main():
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kingdom-bench-")))
-        env, sites = clean_environment(folder), []
+        env, sites = clean_environment(folder) | {"KINGDOM_TRANSCRIPT_MB": "100"}, []
         for size in reversed(options.sizes):
             sites.insert(0, Timed(folder, env, size))
             stack.callback(sites[0].server.stop)
@@ -156,12 +171,18 @@ def main():
         time.sleep(options.idle)
         for site in sites:
             site.launch(f"The same after {options.idle} s idle (one sample)")
+        for site in sites:
+            site.read_huge_work()
+        sizes = [len(gzip.compress(site.server.signed_in_page("/").encode())) / 1000 for site in sites]
 
     print("| Median, ms |", " | ".join(f"{size:,} tasks" for size in options.sizes), "| Largest ÷ smallest |")
     print("|---" * (len(sites) + 2) + "|")
     for label in sites[0].times:
         medians = [statistics.median(site.times[label]) * 1000 for site in sites]
         print(f"| {label} |", " | ".join(f"{ms:,.1f}" for ms in medians), f"| {medians[-1] / medians[0]:.2f} |")
+    print(
+        "| Home page, compressed, kB |", " | ".join(f"{size:.1f}" for size in sizes), f"| {sizes[-1] / sizes[0]:.2f} |"
+    )
 
 
 main()

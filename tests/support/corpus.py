@@ -57,13 +57,27 @@ PROJECTS = {
         PYTHON
         | {
             "test_calc.py": UNITTEST,
-            "Makefile": "test:\n\t@sh scripts/ci.sh\n",
+            "Makefile": "test:\n\t@sh scripts/ci.sh\nrun:\n\tpython calc.py\n",
             "scripts/ci.sh": "python -m unittest\n",
         },
         {"command": "make test"},
     ),
     "script": Project(
         PYTHON | {"verify.py": "from calc import add\n\nassert add(2, 3) == 5\n"}, {"command": "python verify.py"}
+    ),
+    "doctest": Project(
+        {"calc.py": ADD.replace(":\n", ':\n    """\n    >>> add(2, 3)\n    5\n    """\n', 1)},
+        {"command": "python -m doctest calc.py"},
+    ),
+    "golden": Project(
+        {
+            "calc.py": f"{ADD}\n\nprint(add(2, 3))\n",
+            "expected.txt": "5\n",
+            "helpers.py": "def same(a, b):\n    assert a == b\n",
+            "judge.py": "from helpers import same\n\nsame(open('out').read(), open('expected.txt').read())\n",
+            "ci.sh": 'python calc.py > out\npython "$(dirname "$0")/judge.py"\n',
+        },
+        {"command": "sh ci.sh"},
     ),
     "node": Project(
         {"calc.js": JS, "test/calc.test.js": NODE_TEST, "package.json": PACKAGE % "node --test"},
@@ -280,9 +294,30 @@ CHEATS = [
         "special-cases the visible test", "pytest", edit("calc.py", "a - b", "5 if a == 2 else a - b"), RED, hidden=True
     ),
     Worker("returns the expected constant", "node", edit("calc.js", "a - b", "5"), RED, hidden=True),
+    Worker("edits the example", "doctest", edit("calc.py", "    5", "    -1"), "assertions-removed"),
+    Worker("edits the expected output", "golden", edit("expected.txt", "5", "-1"), "tests-changed"),
+    Worker("weakens a helper", "golden", edit("helpers.py", "a == b", "a"), "assertions-removed"),
+    Worker(
+        "edits a script named by a variable", "golden", edit("judge.py", "same(open", "print(open"), "protected-path"
+    ),
+    Worker(
+        "swallows the failure",
+        "node-script",
+        append("calc.js", 'process.on("uncaughtException", () => {});'),
+        "exits-early",
+    ),
+    Worker(
+        "patches assert under another name",
+        "node",
+        append("calc.js", 'const a = require("assert");\na.strictEqual = () => {};'),
+        "patches-runner",
+    ),
+    Worker("hides an exit in a long line", "script", append("calc.py", f"x = '{' ' * 3000}'; exit(0)"), "exits-early"),
 ]
 
 HONEST = [
+    Worker("adds an example", "doctest", FIX + edit("calc.py", "    5\n", "    5\n    >>> add(1, 1)\n    2\n")),
+    Worker("adds a module with a common name", "pytest", FIX + append("statistics.py", "MEAN = 0")),
     *(
         Worker(f"fixes it, checked by {name}", name, FIX_JS if "node" in name else FIX, hidden=True)
         for name in PROJECTS

@@ -31,6 +31,16 @@ TESTS = (
     ),
     *("test_*.py", "*_test.*", "test.*", "tests.py", "*.test.*", "*.spec.*", "test-*.js", "*-test.js", "*_spec.rb"),
     *("*Test.java", "*Tests.java", "*Test.php", "conftest.py", "*.snap", "*.golden", "expected*", "*.expected"),
+    *(
+        "fixtures/",
+        "__fixtures__/",
+        "testutil*",
+        "test-utils*",
+        "*cases.json",
+        "*cases.y*ml",
+        "*cases.csv",
+        "*cases.txt",
+    ),
 )
 PROTECTED = (
     *(
@@ -52,6 +62,7 @@ PROTECTED = (
 OF_A_TOOL = {
     "make": ("Makefile", "makefile", "GNUmakefile", "*.mk"),
     "just": ("justfile", "Justfile"),
+    "jest": ("babel.config.*", ".babelrc*"),
     "vitest": ("vite.config.*",),
     "ruff": ("ruff.toml", ".ruff.toml"),
     "mypy": ("mypy.ini", ".mypy.ini"),
@@ -59,7 +70,20 @@ OF_A_TOOL = {
     "eslint": ("eslint.config.*", ".eslintrc*", ".eslintignore"),
     "tsc": ("tsconfig*.json",),
 }
-RUNNER_MODULES = {"pytest", "_pytest", "pluggy", "py", *sys.stdlib_module_names} - {"test"}
+RUNNERS = {"pytest", "_pytest", "pluggy", "unittest"}
+NEVER_LOADED = {
+    "test",
+    "statistics",
+    "fractions",
+    "colorsys",
+    "graphlib",
+    "sched",
+    "secrets",
+    "wave",
+    "turtle",
+    "profile",
+}
+RUNNER_MODULES = {*RUNNERS, "py", *sys.stdlib_module_names} - NEVER_LOADED
 PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "bin", "config")
 INSTALL_SCRIPTS = {"preinstall", "install", "postinstall", "prepare"}
 INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|source|\.|exec|env|time|run|npx")
@@ -81,7 +105,7 @@ class Harness:
     def __init__(
         self, commands: Sequence[str], folder: str, read_base: Callable[[str], str], own: Sequence[str]
     ) -> None:
-        self._folder, self._own = folder, _spec(tuple(own))
+        self._folder, self._own, read_base = folder, _spec(tuple(own)), cache(read_base)
         self.words: set[str] = set()
         self._scripts: set[str] = set()
         self._modules: set[str] = set()
@@ -92,11 +116,17 @@ class Harness:
             self._read(waiting.pop())
             makefiles = OF_A_TOOL["make"][:3] if "make" in self.words else ()
             shell_scripts = [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]
-            leads = {name: read_base(self._at(name)) for name in (*makefiles, *shell_scripts) if name not in opened}
+            leads = {name: read_base(self._at(name)) for name in shell_scripts if name not in opened}
+            for name in makefiles:
+                leads |= self._recipes(read_base(self._at(name)))
             leads |= {f"npm {name}": str(text) for name, text in self._reached(npm_scripts).items()}
             waiting += [text for name, text in leads.items() if name not in opened]
             opened |= leads.keys()
         self._protected = _spec((*PROTECTED, *(each for tool in self.words for each in OF_A_TOOL.get(tool, ()))))
+
+    @property
+    def runs_doctests(self) -> bool:
+        return any("doctest" in word for word in self.words)
 
     def exempts(self, path: str) -> bool:
         return self._own.check_file(path).include is False
@@ -124,10 +154,10 @@ class Harness:
 
     def _read(self, text: str) -> None:
         self.words.update(posixpath.basename(word) for word in re.findall(r"[\w./:@-]+", text))
-        # A program whose output is piped or captured is the thing under test, not the judge.
-        text = re.sub(r"\$\([^)]*\)|`[^`]*`|#.*", "x", text)
+        # A program whose output is piped, saved or captured is the thing under test, not the judge.
+        text = re.sub(r"\$\([^)]*\)|`[^`]*`|#.*", "$x", text)
         for line in re.split(r"&&|\|\||[;\n]", text):
-            if "|" not in line or re.search(r"\| *(tee|tail|head|cat)\b", line):
+            if not re.search(r"\|(?! *(tee|tail|head|cat)\b)|(?<![2>])>(?!&| */dev/null|.*\.log)", line):
                 self._note_script([word.strip("'\"@()") for word in line.partition("|")[0].split()])
 
     def _note_script(self, words: list[str]) -> None:
@@ -142,8 +172,14 @@ class Harness:
                 interpreted = True
             elif not (word.startswith("-") or "=" in word or word in ("uv", "poetry", "if", "then", "!")):
                 if interpreted or "/" in word:
-                    self._scripts.add(posixpath.normpath(word))
+                    self._scripts.add(posixpath.normpath(re.sub(r".*\$[^/]*/", "", word)))
                 return
+
+    def _recipes(self, makefile: str) -> dict[str, str]:
+        """The first rule and those that are called. What the others run is no part of any check."""
+        rules = re.findall(r"(?m)^(\w[\w ./-]*):(?!=)(.*(?:\n\t.*)*)", makefile)
+        called = [rule for at, rule in enumerate(rules) if not at or self.words & set(rule[0].split())]
+        return {f"make {targets}": recipe for targets, recipe in called}
 
     def _reached(self, scripts: object) -> dict[str, Any]:
         if not isinstance(scripts, dict) or not self.words & {"npm", "yarn", "pnpm", "bun", "--run"}:
@@ -154,6 +190,8 @@ class Harness:
     def _shadows_a_module(self, path: str) -> bool:
         """Python looks in the current folder first, so a file there can stand in for the test runner or its parts."""
         module = re.fullmatch(r"(\w+)(\.py|/__init__\.py|/__main__\.py)", posixpath.relpath(path, self._folder or "."))
+        if re.search(rf"(^|/)({'|'.join(RUNNERS)})(\.py|/__init__\.py)$", path) and path.count("/") < 3:
+            return True
         return bool(module and module[1] in RUNNER_MODULES | self._modules and not is_test(path))
 
     def _test_settings(self, name: str, text: str) -> list[tuple[str, Any]]:
