@@ -4,13 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
-import pytest
-
 from tests.support.machine import AS_STARTED, own_agent
 from tests.support.repos import write
 
 KEY = "dummy-key-for-tests"
-NAMES = ["claude", "codex", "gemini", "opencode", "acp", "builtin", "dsh"]
+NAMES = ["claude", "codex", "gemini", "opencode", "acp", "builtin"]
+if DSH := AS_STARTED.get("KINGDOM_TEST_DSH"):  # it needs a newer Node than the others, so it is run on request
+    NAMES.append("dsh")
 
 
 def claude(home, url):
@@ -66,8 +66,6 @@ def builtin(home, url):
 
 
 def dsh(home, url):
-    if not (program := AS_STARTED.get("KINGDOM_TEST_DSH")):
-        pytest.skip("dsh is run on request: see docs/development.md")
     node = Path(shutil.which("node", path=AS_STARTED["PATH"])).parent
     write(home, {".dsh/.credentials.yaml": f"DEEPSEEK_API_KEY: {KEY}\n"})
-    return {"DEEPSEEK_BASE_URL": url, "PATH": f"{node}:/usr/bin:/bin"}, {"command": [program]}
+    return {"DEEPSEEK_BASE_URL": url, "PATH": f"{node}:/usr/bin:/bin"}, {"command": [DSH]}
