@@ -32,7 +32,6 @@ def pytest_configure(config):
         return  # it only hands out tests, and its workers must see the machine as it is
     os.environ.clear()
     os.environ.update(CLEAN, KINGDOM_HOME=str(FOLDER / "kingdom"), DJANGO_SETTINGS_MODULE="kingdom_site.settings")
-    os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop in this thread
     django.setup()
 
 
@@ -101,7 +100,7 @@ def server(make_server):
     return server.boot().furnish()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # while Playwright runs, its event loop has this thread
 def browser():
     from playwright.sync_api import sync_playwright
 
