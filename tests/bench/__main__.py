@@ -124,7 +124,7 @@ class Timed:
         )
         self.server.use(workers.shell(script))
         task = self.server.task(self.server.in_review(territory_id=self.repo_id))
-        self.server.use(CLOCK_WORKER)
+        self.connection.close()  # the server has dropped it by now, and the next call opens another
         for _ in range(5):
             self.call("Page: first part of a 10,000-file diff", f"/tasks/{task['taskId']}/diff")
             self.call(
@@ -170,7 +170,7 @@ def main():
                     site.watch(browser)
         time.sleep(options.idle)
         for site in sites:
-            site.launch(f"The same after {options.idle} s idle (one sample)")
+            site.launch(f"`start` to the worker running, after {options.idle} s idle (one sample)")
         for site in sites:
             site.read_huge_work()
         sizes = [len(gzip.compress(site.server.signed_in_page("/").encode())) / 1000 for site in sites]
