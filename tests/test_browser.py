@@ -239,3 +239,12 @@ def test_every_page_fits_and_has_no_serious_accessibility_fault(browser, make_se
         for path in (showcase.ALWAYS | showcase.pages(server, made)).values():
             inspect(path)
     assert faults == []
+
+
+def test_a_form_never_puts_its_fields_in_the_address(page, server):
+    page.route("**/htmx-*.js", lambda route: route.fulfill(body=""))
+    page.goto(server.link)
+    page.evaluate("addEventListener('submit', (event) => (window.stopped = event.defaultPrevented))")
+    page.get_by_label("New task").fill("private")
+    page.keyboard.press("Enter")
+    assert (page.evaluate("window.stopped"), page.url) == (True, f"{server.url}/")

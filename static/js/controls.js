@@ -23,7 +23,8 @@ on("input", "[data-filters]", (form) => {
   clearTimeout(typing);
   typing = setTimeout(redraw, 150);
 });
-on("submit", "[data-filters]", (form, event) => event.preventDefault());
+// Sent by the browser itself, before htmx has taken it over, a form would put its fields in the address.
+on("submit", "form:not([method])", (form, event) => event.preventDefault());
 
 // What the card said when it was picked up goes with the command, so that a newer claim is never accepted unseen.
 const pickUp = (card) => ({ task_id: card.dataset.task, attempt_no: card.dataset.attempt, from: card.closest(".lane").dataset.lane });
