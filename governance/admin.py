@@ -6,7 +6,20 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
-from governance.models import Binding, Claim, Event, Evidence, Execution, Kingdom, Review, Task, Territory, Token
+from governance.models import (
+    Binding,
+    Claim,
+    Event,
+    Evidence,
+    Execution,
+    Kingdom,
+    Occurrence,
+    Review,
+    RunGroup,
+    Task,
+    Territory,
+    Token,
+)
 
 admin.site.site_header = admin.site.site_title = "Kingdom"
 admin.site.index_title = "The ledger, read-only"
@@ -54,7 +67,7 @@ class BindingAdmin(ReadOnly):
 @admin.register(Task)
 class TaskAdmin(ReadOnly):
     list_display = ["title", "status", "territory", "worker", "updated_at"]
-    list_filter = ["status", "territory", "worker"]
+    list_filter = ["status", "lane", "territory", "worker"]
     list_select_related = ["territory", "worker"]
     search_fields = ["=id", "title", "description", "acceptance_criteria"]
     exclude = ["checks"]  # some are hidden
@@ -68,6 +81,24 @@ class ExecutionAdmin(ReadOnly):
     list_select_related = ["task", "worker"]
     search_fields = ["=id", "=task__id", "task__title", "detail"]
     ordering = ["-created_seq"]
+
+
+@admin.register(RunGroup)
+class RunGroupAdmin(ReadOnly):
+    list_display = ["root", "size", "state", "started_at", "ended_at"]
+    list_filter = ["state"]
+    list_select_related = ["root"]
+    search_fields = ["=id", "=root__id", "root__title"]
+    ordering = ["-started_at"]
+
+
+@admin.register(Occurrence)
+class OccurrenceAdmin(ReadOnly):
+    list_display = ["template", "due_at", "outcome", "code", "reason"]
+    list_filter = ["outcome"]
+    list_select_related = ["template"]
+    search_fields = ["=template__id", "template__title", "reason"]
+    ordering = ["-event"]
 
 
 @admin.register(Claim)

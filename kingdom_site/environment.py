@@ -56,6 +56,12 @@ def one_of(words: type[Choice]) -> Callable[[str], Choice]:
     return read
 
 
+def a_switch(text: str) -> bool:
+    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("must be true or false")
+    return text.lower() in ("1", "true", "yes", "on")
+
+
 def unsupported(text: str) -> None:
     raise ValueError("is not supported: this version keeps its data in SQLite, in KINGDOM_HOME")
 

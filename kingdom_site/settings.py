@@ -8,7 +8,17 @@ from governance.rules.callers import AuthMode
 from governance.rules.permissions import Permission
 from governance.workspace.cell import Site
 from governance.workspace.confinement.mechanisms import Choice
-from kingdom_site.environment import a_name, a_number, host_zone, listed, one_of, prepare_home, setting, unsupported
+from kingdom_site.environment import (
+    a_name,
+    a_number,
+    a_switch,
+    host_zone,
+    listed,
+    one_of,
+    prepare_home,
+    setting,
+    unsupported,
+)
 
 LEDGER_FILE, QUEUE_FILE = "kingdom.sqlite3", "queue.sqlite3"
 KINGDOM_HOME, SECRET_KEY = prepare_home([LEDGER_FILE, QUEUE_FILE])
@@ -20,6 +30,7 @@ KINGDOM_PERMISSION_BASELINE = setting("KINGDOM_PERMISSION_BASELINE", Permission.
 KINGDOM_MAX_SUBTASK_DEPTH = setting("KINGDOM_MAX_SUBTASK_DEPTH", 1, a_number(1, 3))
 KINGDOM_TRANSCRIPT_MB = setting("KINGDOM_TRANSCRIPT_MB", 10, a_number(1, 1000))
 KINGDOM_KEEP_WORKTREES = setting("KINGDOM_KEEP_WORKTREES", 20, a_number(0, 10_000))
+KINGDOM_PREVENT_IDLE_SLEEP = setting("KINGDOM_PREVENT_IDLE_SLEEP", False, a_switch)
 KINGDOM_SITE = Site(
     KINGDOM_HOME,
     setting("KINGDOM_CONFINEMENT", Choice.AUTO, one_of(Choice)),

@@ -95,7 +95,7 @@ def test_a_plain_folder_is_worked_in_place_one_execution_at_a_time(court, tmp_pa
     territory_id = court.territory("Plain", folder)
     first = court.taken(court.assigned(territory_id=territory_id))
     second = court.start(court.assigned(territory_id=territory_id))
-    assert reports.take(second, court.runner.id) is None
+    assert reports.take(second, court.runner.id) == []
     court.report(first)
     court.runner.run(second)
     assert (folder / "attempts.txt").read_text() == "1\n"

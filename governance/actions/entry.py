@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, update_wrapper
-from typing import Any, Concatenate, Generic, ParamSpec
+from typing import Any, Concatenate, Generic, ParamSpec, cast
 
 from django.conf import settings
 from django.db import models, transaction
@@ -93,6 +93,17 @@ class Entry:
         self.events.append(Event.objects.append(event))
         return event
 
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """A refusal undoes only what is done in here. Rows that were read before it must be read again."""
+        logged = len(self.events)
+        try:
+            with transaction.atomic():
+                yield
+        except Refusal:
+            del self.events[logged:]
+            raise
+
     def queue(self, work: Work, subject_id: str) -> None:
         # Robust, because the command has happened even if the ring fails: a sweep rings again.
         transaction.on_commit(lambda: work.ring(subject_id), robust=True)
@@ -125,12 +136,18 @@ class Action(Generic[Fields]):
         Entry(caller).authorise(self.role)
 
     def __call__(self, caller: Caller, /, *args: Fields.args, **fields: Fields.kwargs) -> Receipt:
-        if self._survey:
-            self.authorise(caller)
-            fields.update(self._survey(fields))
+        return self.perform(caller, self.surveyed(caller, fields))
+
+    def surveyed(self, caller: Caller, fields: dict[str, Any]) -> dict[str, Any]:
+        if self._survey is None:
+            return fields
+        self.authorise(caller)
+        return fields | self._survey(fields)
+
+    def perform(self, caller: Caller, fields: dict[str, Any]) -> Receipt:
         with entering(caller) as entry:
             entry.authorise(self.role)
-            receipt = self.within(entry, *args, **fields)
+            receipt = cast(Callable[..., Receipt], self.within)(entry, **fields)
         receipt.events = entry.events
         return receipt
 

@@ -19,6 +19,8 @@ TESTS_LISTED = 200
 
 
 def _first_ruling(task: Task, claim: Claim) -> Ruling:
+    if task.lead_id:
+        return Ruling(Verdict.UNVERIFIED, "A team's work is checked as one, with its Lead's claim.")
     return without_checks(
         has_checks=bool(task.all_checks and claim.commit), completed=claim.outcome == Outcome.COMPLETED
     )
@@ -87,8 +89,7 @@ def _checks(findings: Findings | None) -> list[dict[str, Any]]:
 def abstain(claim_id: str, opinion: str) -> None:
     with entering(HOST) as entry:
         claim = Claim.objects.get(pk=claim_id)
-        task = Task.objects.require(claim.task_id)
-        if task.latest_claim_id == claim_id and task.offers.include("review:accept"):
+        if task := Task.objects.in_review().filter(pk=claim.task_id, latest_claim=claim).first():
             supervisor = entry.acting(Role.SUPERVISOR, task.territory)
             Evidence.objects.note_opinion(claim.evidence, opinion)
             event = entry.log(

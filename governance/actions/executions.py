@@ -1,17 +1,19 @@
 """A Supervisor's commands over executions. They record a wish; the runner makes it true."""
 
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
 
-from governance.actions import gate
+from governance.actions import occurrences
 from governance.actions.entry import Entry, Receipt, Work, action
+from governance.actions.runs import Run, fold
 from governance.actions.tasks import supervised
 from governance.bells import Bell
 from governance.models import Binding, Execution, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
-from governance.rules.states import ExecutionState, Role, TaskStatus
+from governance.rules.states import ExecutionState, Role
 from governance.workspace.confinement.mechanisms import is_available
 
 
@@ -22,40 +24,20 @@ def _probe(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 @action(Role.SUPERVISOR, _probe)
-def start(entry: Entry, *, task_id: str) -> Receipt:
+def start(entry: Entry, *, task_id: str, due_at: datetime | None = None) -> Receipt:
+    """Starting a template runs a fresh copy of it. `due_at` is given by the scheduler."""
     task, supervisor = supervised(entry, task_id, "start", "started")
-    execution = launch(entry, task, supervisor)
-    held = f" It waits, since {execution.worker} is on hold." if execution.worker.held_until else ""
-    return Receipt(f"Attempt {execution.attempt_no} is starting.{held}", task, execution)
-
-
-def launch(entry: Entry, task: Task, supervisor: Binding, *, retry_no: int = 0) -> Execution:
-    """Queue the next attempt. A refusal comes before anything is written."""
-    clearance = gate.clear(task)
-    territory, worker, executor = task.territory, clearance.worker, clearance.executor
-    attempts = [latest.attempt_no for latest in (task.latest_claim, task.latest_execution) if latest]
-    execution = Execution(
-        task=task,
-        attempt_no=max(attempts, default=0) + 1,
-        worker=worker,
-        supervisor=supervisor,
-        executor=executor.name,
-        permission=clearance.grant.level,
-        model=clearance.agent.model,
-        retry_no=retry_no,
-        folder=None if territory.branch else territory.workspace_path,
-    )
-    facts = {"attempt_no": execution.attempt_no, "worker_binding_id": worker.pk, "executor": executor.name}
-    opened = entry.log(EventType.SESSION_STARTED, supervisor, execution, task_id=task.pk, **facts)
-    started = entry.log(EventType.WORKER_EXECUTION_STARTED, supervisor, task, execution_id=execution.pk, **facts)
-    changes = {"latest_execution": execution, "worker": worker, "awaits_release": False, "backlog": False}
-    if task.status == TaskStatus.ASSIGNED:
-        Task.objects.advance(task, TaskStatus.RUNNING, started, **changes)
-    else:
-        Task.objects.amend(task, started, **changes)
-    Execution.objects.open(execution, opened)
-    entry.queue(Work.EXECUTION, execution.pk)
-    return execution
+    if task.schedule:
+        task = occurrences.bring_about(entry, task, supervisor, due_at)
+    execution = Run(entry, task, supervisor).start()
+    message = f"Attempt {execution.attempt_no} is starting."
+    if group := execution.run_group:
+        message += f" Its run has {group.size} tasks."
+    if task.awaits_dependencies:
+        message += " It waits for its dependencies."
+    elif execution.worker.held_until:
+        message += f" It waits, since {execution.worker} is on hold."
+    return Receipt(message, task, execution)
 
 
 def _live(entry: Entry, execution_id: str) -> tuple[Execution, Binding]:
@@ -73,13 +55,14 @@ def pause(entry: Entry, *, execution_id: str, reason: str | None = None) -> Rece
     if not execution.task.offers.include("execution:pause"):
         raise Refusal(Code.ILLEGAL_EXECUTION_STATE, "The execution is paused or pausing already.")
     queued = execution.runner is None
-    event = entry.log(
-        EventType.SESSION_PAUSED, supervisor, execution, task_id=execution.task_id, effective=queued, reason=reason
-    )
-    if queued:
-        Execution.objects.advance(execution, ExecutionState.PAUSED, event, pause_requested_at=entry.now)
-    else:
-        Execution.objects.amend(execution, event, pause_requested_at=entry.now)
+    for each in Execution.objects.team_of(execution):
+        event = entry.log(
+            EventType.SESSION_PAUSED, supervisor, each, task_id=each.task_id, effective=queued, reason=reason
+        )
+        if queued:
+            Execution.objects.advance(each, ExecutionState.PAUSED, event, pause_requested_at=entry.now)
+        else:
+            Execution.objects.amend(each, event, pause_requested_at=entry.now)
     return Receipt("The execution is paused." if queued else "The execution is pausing.", execution.task, execution)
 
 
@@ -88,27 +71,48 @@ def resume(entry: Entry, *, execution_id: str, reason: str | None = None) -> Rec
     execution, supervisor = _live(entry, execution_id)
     if not execution.task.offers.include("execution:resume"):
         raise Refusal(Code.ILLEGAL_EXECUTION_STATE, "The execution is not paused.")
-    event = entry.log(EventType.SESSION_RESUMED, supervisor, execution, task_id=execution.task_id, reason=reason)
-    if execution.pause_pending:
-        Execution.objects.amend(execution, event, pause_requested_at=None)
-    elif execution.runner:
-        Execution.objects.advance(execution, ExecutionState.RUNNING, event, pause_requested_at=None)
-    else:
-        Execution.objects.advance(execution, ExecutionState.STARTING, event, pause_requested_at=None)
-        entry.queue(Work.EXECUTION, execution.pk)
+    for each in Execution.objects.team_of(execution):
+        event = entry.log(EventType.SESSION_RESUMED, supervisor, each, task_id=each.task_id, reason=reason)
+        if each.pause_pending:
+            Execution.objects.amend(each, event, pause_requested_at=None)
+        elif each.runner:
+            Execution.objects.advance(each, ExecutionState.RUNNING, event, pause_requested_at=None)
+        else:
+            Execution.objects.advance(each, ExecutionState.STARTING, event, pause_requested_at=None)
+            entry.queue(Work.EXECUTION, each.pk)
     return Receipt("The execution is resumed.", execution.task, execution)
+
+
+def _stop(entry: Entry, execution: Execution, supervisor: Binding, reason: str, detail: str) -> None:
+    """A Lead takes its team with it."""
+    for each in [execution] if execution.lead_id else Execution.objects.team_of(execution):
+        facts = {"task_id": each.task_id, "attempt_no": each.attempt_no, "reason": reason}
+        event = entry.log(EventType.SESSION_STOPPED, supervisor, each, **facts)
+        Execution.objects.advance(each, ExecutionState.ABORTED, event, detail=detail)
+    fold(entry, execution)
 
 
 @action(Role.SUPERVISOR)
 def abort(entry: Entry, *, execution_id: str, reason: str | None = None) -> Receipt:
     execution, supervisor = _live(entry, execution_id)
-    event = entry.log(
-        EventType.SESSION_STOPPED,
-        supervisor,
-        execution,
-        task_id=execution.task_id,
-        attempt_no=execution.attempt_no,
-        reason=reason or "aborted",
-    )
-    Execution.objects.advance(execution, ExecutionState.ABORTED, event, detail=reason or "A Supervisor aborted it.")
-    return Receipt("The execution is aborted. The task can be started again.", execution.task, execution)
+    _stop(entry, execution, supervisor, reason or "aborted", reason or "A Supervisor aborted it.")
+    task = Task.objects.require(execution.task_id) if execution.run_group_id else execution.task
+    return Receipt("The execution is aborted. The task can be started again.", task, execution)
+
+
+@action(Role.SUPERVISOR)
+def settle(entry: Entry, *, task_id: str, reason: str | None = None) -> Receipt:
+    """Stop all that runs in a task's subtree, or waits there to start again."""
+    task = Task.objects.require(task_id)
+    supervisor, tree = entry.acting(Role.SUPERVISOR, task.territory), task.subtree()
+    live = [member.live_execution.pk for member in tree if member.live_execution]
+    if not (restless := [member for member in tree if member.awaits_release]) and not live:
+        return Receipt("Nothing runs there.", task)
+    for member in dict.fromkeys([task, *restless]):
+        event = entry.log(EventType.TASK_SETTLED, supervisor, member, by=entry.caller.name, reason=reason)
+        Task.objects.amend(member, event, awaits_release=False)
+    detail = f"It was settled by {entry.caller.name}. {reason or ''}".strip()
+    for execution_id in reversed(live):  # teammates before their Lead
+        _stop(entry, Execution.objects.require(execution_id), supervisor, "settled", detail)
+    entry.ring(Bell.RUNNERS)
+    return Receipt(f"Executions aborted: {len(live)}.", Task.objects.require(task_id))

@@ -2,8 +2,8 @@
 
 from django.utils import timezone
 
-from governance.actions import executions
 from governance.actions.entry import Entry, Receipt, Work, action, entering
+from governance.actions.runs import Run
 from governance.models import Binding, Execution, Task
 from governance.rules import limits
 from governance.rules.callers import HOST
@@ -16,7 +16,7 @@ from governance.rules.text import timestamp
 def put_on_hold(entry: Entry, execution: Execution, cause: str) -> None:
     worker = Binding.objects.get(pk=execution.worker_id)
     until = max(entry.now + limits.hold_time(execution.retry_no), worker.held_until or entry.now)
-    again = execution.retry_no < limits.RETRIES
+    again = execution.retry_no < limits.RETRIES and not execution.lead_id  # a teammate comes back with its Lead
     event = entry.log(
         EventType.WORKER_HELD,
         None,
@@ -35,15 +35,16 @@ def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
     Binding.objects.amend(worker, held_until=None, hold_reason=None)
     for execution in Execution.objects.ready().filter(worker=worker):
         entry.queue(Work.EXECUTION, execution.pk)
-    waiting = Task.objects.shown().filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True)
-    for task in waiting.select_related("territory"):
+    waiting = Task.objects.filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True)
+    for task in map(Task.objects.require, list(waiting.order_by("created_seq").values_list("pk", flat=True))):
         last = task.latest_execution
         assert last
         try:
-            executions.launch(entry, task, entry.acting(Role.SUPERVISOR, task.territory), retry_no=last.retry_no + 1)
+            with entry.tentatively():
+                Run(entry, task, entry.acting(Role.SUPERVISOR, task.territory), last.retry_no + 1).start()
         except Refusal as refusal:
             event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=refusal.message)
-            Task.objects.amend(task, event, awaits_release=False)
+            Task.objects.amend(Task.objects.require(task.pk), event, awaits_release=False)
 
 
 @action(Role.SUPERVISOR)

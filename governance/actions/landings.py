@@ -1,6 +1,6 @@
 """Landing is a third fact, after DONE: whether accepted work has reached the territory's branch."""
 
-from governance.actions import evidence, planning
+from governance.actions import dependencies, evidence, planning
 from governance.actions.entry import Entry, Receipt, Work, action, entering
 from governance.actions.tasks import hand_to, supervised, worker_for
 from governance.models import CheckRun, Task
@@ -24,6 +24,7 @@ def land(entry: Entry, *, task_id: str, reason: str | None = None) -> Receipt:
     Task.objects.set_landing(
         task, entry.log(EventType.LANDING_REQUESTED, supervisor, task, reason=reason), Landing.PENDING
     )
+    dependencies.follow(entry, task)
     entry.queue(Work.LANDING, task.territory_id)
     return Receipt("The work is queued to land.", task)
 
@@ -34,12 +35,13 @@ def follow_up(entry: Entry, *, task_id: str, worker_binding_id: str | None = Non
     original.territory.require_active()
     worker = worker_for(entry, worker_binding_id or original.worker_id)
     why = FOLLOW_UP.format(branch=original.territory.branch, reason=original.landing_reason)
-    task = original.copy(follow_up_of=original, rerun_reason=why)
+    task = original.copy(follow_up_of=original, rerun_reason=why, checks=original.own_checks, team_run=False)
     task.title = f"Land: {original.title.removeprefix('Land: ')}"[:NAME_LIMIT]
     event = entry.log(EventType.LANDING_FOLLOWED_UP, supervisor, original, follow_up_task_id=task.pk)
     Task.objects.amend(original, event, followed_up=True)
     planning.add(entry, task, supervisor)
     hand_to(entry, task, worker, supervisor)
+    dependencies.take_over(entry, dict.fromkeys(original.team, task))
     return Receipt(f"A task to land the work is assigned to {worker}.", task)
 
 
@@ -49,6 +51,7 @@ def landed(task_id: str, commit: str) -> None:
         while task and task.landing != Landing.LANDED:  # a follow-up brings its original's commits with it
             event = entry.log(EventType.LANDING_COMPLETED, None, task, commit=commit, branch=task.territory.branch)
             Task.objects.set_landing(task, event, Landing.LANDED, commit=commit)
+            dependencies.follow(entry, task)
             task = task.follow_up_of
 
 
@@ -59,3 +62,4 @@ def blocked(task_id: str, reason: str, merged: Results) -> None:
             evidence.keep_runs(task.latest_claim_id, {CheckRun.Stage.MERGED: merged})
             event = entry.log(EventType.LANDING_BLOCKED, None, task, reason=reason)
             Task.objects.set_landing(task, event, Landing.BLOCKED, reason=reason)
+            dependencies.follow(entry, task)

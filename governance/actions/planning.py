@@ -4,16 +4,21 @@ from typing import Any
 
 from django.conf import settings
 
+from governance.actions import dependencies
 from governance.actions.entry import Entry, Receipt, action
 from governance.models import Binding, Task, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
-from governance.rules.states import FINAL, Role, TerritoryStatus
+from governance.rules.states import FINAL, UNSTARTED, Role, TerritoryStatus
 
 FREEZES = {"title", "description", "prompt", "acceptance_criteria", "territory"}
 
 
 def add(entry: Entry, task: Task, planner: Binding) -> None:
+    task.in_template = bool(task.parent and task.parent.in_template)
+    if task.depends_on:
+        for name, value in dependencies.standing(task.depends_on).items():
+            setattr(task, name, value)
     event = entry.log(
         EventType.TASK_PLANNED,
         planner,
@@ -23,6 +28,19 @@ def add(entry: Entry, task: Task, planner: Binding) -> None:
         acceptance_criteria=task.acceptance_criteria,
     )
     Task.objects.plan(task, event)
+
+
+def add_copies(entry: Entry, tree: list[Task], planner: Binding, **root_links: Any) -> dict[Task, Task]:
+    """Plan a copy of each task of a tree, root first. Dependencies within the tree are between the copies."""
+    copies = {tree[0]: tree[0].copy(**root_links)}
+    for task in tree[1:]:
+        if task.parent in copies:
+            copies[task] = task.copy(parent=copies[task.parent])
+    ids = {task.pk: copy.pk for task, copy in copies.items()}
+    for task, copy in copies.items():
+        copy.depends_on = [ids.get(needed, needed) for needed in task.depends_on]
+        add(entry, copy, planner)
+    return copies
 
 
 def _territory(territory_id: str | None) -> Territory:
@@ -57,6 +75,25 @@ def _check_place(task: Task, parent: Task, height: int) -> None:
         raise Refusal(Code.INVALID_PARENT, f"A subtask lies in its parent's territory, which is {parent.territory}.")
     if parent.status in FINAL:
         raise Refusal(Code.INVALID_PARENT, f"The parent is {parent.status}, and takes no more subtasks.")
+    if parent.archived_at:
+        raise Refusal(Code.INVALID_PARENT, "The parent is archived. Restore it first.")
+    if task.schedule:
+        raise Refusal(Code.INVALID_PARENT, "A subtask cannot have a schedule. Remove the schedule first.")
+
+
+def require_fit_for_a_template(tree: list[Task], root: Task) -> None:
+    if ran := next((task for task in tree if task.status not in UNSTARTED), None):
+        raise Refusal(Code.ILLEGAL_TASK_STATE, f"“{ran}” has run, so it cannot be part of a template.")
+    for dependent in dependencies.dependents_of(tree):
+        if dependent not in tree and root not in dependent.lineage():
+            raise Refusal(Code.INVALID_DEPENDENCY, f"“{dependent}” depends on it, and a template is never done.")
+
+
+def mark_as_template(entry: Entry, tree: list[Task], by: Binding, in_template: bool) -> None:
+    for task in tree:
+        if task.in_template != in_template:
+            event = entry.log(EventType.TASK_UPDATED, by, task, changed=["in_template"])
+            Task.objects.amend(task, event, in_template=in_template)
 
 
 def _require_owner_for(entry: Entry, checks: object) -> None:
@@ -81,6 +118,7 @@ def plan(
     task = Task(territory=_territory(territory_id), parent=parent, **fields)
     if parent:
         _check_place(task, parent, 0)
+    dependencies.check(task, task.depends_on)
     add(entry, task, entry.acting(Role.CHANCELLOR))
     return Receipt("The task is planned.", task)
 
@@ -94,15 +132,32 @@ def update(entry: Entry, /, *, task_id: str, territory_id: str | None = None, **
         changes["territory"] = _territory(territory_id)
     if not (changes := task.differences(changes)):
         return Receipt("The task is unchanged.", task)
-    if not task.offers.include("task.update"):
+    if task.archived_at:
+        task.require_offer("task.update", "edited")
+    if changes.keys() != {"tags"} and not task.offers.include("task.update"):
         raise Refusal(Code.TASK_LOCKED, "A task cannot be edited while it runs, or once it is finished.")
     if task.latest_execution_id and (frozen := FREEZES & changes.keys()):
         raise Refusal(Code.TASK_LOCKED, f"The task has run, so its {', '.join(sorted(frozen))} cannot change.")
+    if "team_run" in changes and task.teammates.exists():
+        raise Refusal(Code.TASK_LOCKED, "The task has run as a team, and its teammates' work is in its folder.")
+    if added := [needed for needed in changes.get("depends_on", ()) if needed not in task.depends_on]:
+        if task.branch or task.latest_claim_id:
+            raise Refusal(Code.TASK_LOCKED, "The work has begun, so it can no longer start from another task's.")
+        dependencies.check(task, added)
     if "territory" in changes and (task.parent_id or task.children.exists()):
         raise Refusal(Code.INVALID_PARENT, "A task and its subtasks share one territory. Detach them first.")
     event = entry.log(EventType.TASK_UPDATED, entry.acting(Role.CHANCELLOR), task, changed=sorted(changes))
+    if "depends_on" in changes:
+        changes |= dependencies.standing(changes["depends_on"])
     Task.objects.amend(task, event, **changes)
     return Receipt("The task is updated.", task)
+
+
+def resting_subtree(task: Task) -> list[Task]:
+    tree = task.subtree()
+    if busy := next((member for member in tree if member.live_execution), None):
+        raise Refusal(Code.TASK_LOCKED, f"Its subtask “{busy}” has a live execution. Stop that first.")
+    return tree
 
 
 @action(Role.CHANCELLOR)
@@ -110,15 +165,23 @@ def set_parent(entry: Entry, *, task_id: str, parent_task_id: str | None = None)
     task, parent = Task.objects.require(task_id), _parent(parent_task_id) if parent_task_id else None
     if parent_task_id == task.parent_id:
         return Receipt("The task is there already.", task)
-    tree = task.subtree()
-    if any(member.live_execution for member in tree):
-        raise Refusal(Code.TASK_LOCKED, "A task cannot be moved while it or one of its subtasks runs.")
+    task.require_offer("task.set_parent", "moved")
+    tree, planner = resting_subtree(task), entry.acting(Role.CHANCELLOR)
+    if task.lead_id and task.status not in FINAL:
+        raise Refusal(Code.TASK_LOCKED, "The task's work lies in its Lead's folder, so it stays in that team.")
     if parent:
         _check_place(task, parent, list(tree[-1].lineage()).index(task))
+        if task.pk in dependencies.waiting_for([parent.pk]):
+            raise Refusal(Code.INVALID_PARENT, f"The task waits for “{parent}”, so neither could end.")
+        if parent.in_template:
+            require_fit_for_a_template(tree, [*parent.lineage()][-1])
     facts = {"parent_task_id": parent_task_id, "previous_parent_task_id": task.parent_id}
-    Task.objects.amend(
-        task, entry.log(EventType.TASK_PARENT_SET, entry.acting(Role.CHANCELLOR), task, **facts), parent=parent
-    )
+    Task.objects.amend(task, entry.log(EventType.TASK_PARENT_SET, planner, task, **facts), parent=parent)
+    if task.in_template:
+        moved = {member.pk for member in tree}
+        for member in tree:
+            dependencies.check(member, set(member.depends_on) - moved)
+    mark_as_template(entry, tree, planner, bool(parent and parent.in_template))
     return Receipt(f"The task is now under {parent}." if parent else "The task now stands alone.", task)
 
 
@@ -130,3 +193,16 @@ def move(entry: Entry, *, task_id: str, backlog: bool) -> Receipt:
         event = entry.log(EventType.TASK_MOVED, entry.acting(Role.CHANCELLOR), task, backlog=backlog)
         Task.objects.amend(task, event, backlog=backlog)
     return Receipt("The task is moved.", task)
+
+
+@action(Role.CHANCELLOR)
+def duplicate(entry: Entry, *, task_id: str) -> Receipt:
+    """A copy of the task and its subtasks, beside it, with no history, worker, schedule or confirmation."""
+    task = Task.objects.require(task_id)
+    task.require_offer("task.duplicate", "duplicated")
+    task.territory.require_active()
+    tree, planner = task.subtree(archived_at=None), entry.acting(Role.CHANCELLOR)
+    # In the backlog, or autopilot would start it before it could be edited.
+    return Receipt(
+        "A copy is in the backlog.", add_copies(entry, tree, planner, parent=task.parent, backlog=True)[task]
+    )

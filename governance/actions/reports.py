@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
+from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 
-from governance.actions import evidence, holds
+from governance.actions import dependencies, evidence, holds, runs
 from governance.actions.entry import Entry, entering
-from governance.models import Claim, DailyUse, Execution, Task, TranscriptPart
+from governance.models import Claim, DailyUse, Execution, Task, TeamMessage, TranscriptPart
 from governance.rules.callers import HOST
 from governance.rules.claims import Claimed, Ending, Failed, Interrupted
 from governance.rules.events import RECLAIMED, EventType
 from governance.rules.limits import PROVIDER_REFUSED, Usage
 from governance.rules.states import ExecutionState, TaskStatus
+from governance.rules.teams import LEAD_ENDED
 from governance.rules.text import timestamp
 
 
@@ -28,22 +32,36 @@ class Report:
 LOST = Interrupted(RECLAIMED, "Kingdom stopped while this attempt ran. Its files are kept.")
 
 
-def take(execution_id: str, runner: str) -> Execution | None:
-    """Lease a queued execution. Of several runners that ask, one gets it."""
+def take(execution_id: str, runner: str, free_slots: int = 1) -> list[Execution]:
+    """Lease a queued execution, with its teammates' if it leads a team. Of several runners that ask, one gets it."""
     with entering(HOST) as entry:
-        if not Execution.objects.ready().filter(pk=execution_id).exists():
-            return None
-        execution = Execution.objects.require(execution_id)
-        event = entry.log(EventType.SESSION_RUNNING, execution.worker, execution, task_id=execution.task_id)
-        Execution.objects.advance(execution, ExecutionState.RUNNING, event, runner=runner, heartbeat_at=entry.now)
-        return execution
+        # Nothing overtakes a team, or it might never find enough slots free at once.
+        first = Execution.objects.ready().filter(Q(pk=execution_id) | Q(slots__gt=1)).values_list("pk", "slots").first()
+        # A team that the limit no longer holds is taken too, to be refused with the cause.
+        if not first or first[0] != execution_id or min(first[1], settings.KINGDOM_CONCURRENCY) > free_slots:
+            return []
+        team = list(Execution.objects.team_of(Execution.objects.require(execution_id)))
+        for execution in team:
+            event = entry.log(EventType.SESSION_RUNNING, execution.worker, execution, task_id=execution.task_id)
+            Execution.objects.advance(execution, ExecutionState.RUNNING, event, runner=runner, heartbeat_at=entry.now)
+        return team
 
 
-def branched(task_id: str, branch: str | None, base_commit: str) -> None:
+def branched(task_id: str, branch: str | None, base_commit: str, trunk_commit: str | None = None) -> None:
     with entering(HOST) as entry:
         task = Task.objects.require(task_id)
         event = entry.log(EventType.BRANCH_CREATED, None, task, branch=branch, base_commit=base_commit)
-        Task.objects.amend(task, event, branch=branch, base_commit=base_commit)
+        Task.objects.amend(task, event, branch=branch, base_commit=base_commit, trunk_commit=trunk_commit)
+
+
+def relay(sender: Execution, recipient: Execution | None, text: str) -> None:
+    """Record a message within a team. With no recipient it is to all."""
+    with entering(HOST) as entry:
+        if sender.runner and _held(sender.pk, sender.runner):
+            lead = sender.lead or sender
+            facts = {"sender": sender.team_name, "recipient": recipient and recipient.team_name}
+            entry.log(EventType.TEAM_MESSAGE_SENT, sender.worker, lead, task_id=lead.task_id, **facts)
+            TeamMessage.objects.create(lead=lead, sender=sender, recipient=recipient, text=text, created_at=entry.now)
 
 
 def beat(runner: str, execution_ids: Collection[str]) -> None:
@@ -86,15 +104,27 @@ def finish(execution_id: str, runner: str, report: Report) -> None:
     with entering(HOST) as entry:
         if not (execution := _held(execution_id, runner)):
             return
-        match report.ending:
-            case Claimed() as said:
-                _submit(entry, execution, said, report)
-            case Failed(detail):
-                _fail(entry, execution, detail, report)
-            case Interrupted() as cause:
-                _interrupt(entry, execution, cause, report)
-                if cause.reason == PROVIDER_REFUSED:
-                    holds.put_on_hold(entry, execution, cause.detail)
+        _end(entry, execution, report)
+        if isinstance(cause := report.ending, Interrupted) and cause.reason == PROVIDER_REFUSED:
+            holds.put_on_hold(entry, execution, cause.detail)
+        for teammate in () if execution.lead_id else islice(Execution.objects.team_of(execution), 1, None):
+            _end(entry, teammate, Report(_as_its_lead(report.ending), teammate.session_id), execution)
+        runs.fold(entry, execution)
+
+
+def _as_its_lead(ending: Ending) -> Ending:
+    """The ending of a teammate that had not reported when its Lead ended."""
+    return Failed(f"Its Lead failed. {ending.detail}") if isinstance(ending, Failed) else ending
+
+
+def _end(entry: Entry, execution: Execution, report: Report, lead: Execution | None = None) -> None:
+    match report.ending:
+        case Claimed() as said:
+            _submit(entry, execution, said, report, lead)
+        case Failed(detail):
+            _fail(entry, execution, detail, report)
+        case Interrupted() as cause:
+            _interrupt(entry, execution, cause)
 
 
 def reclaim(execution_id: str, runner: str) -> None:
@@ -102,14 +132,14 @@ def reclaim(execution_id: str, runner: str) -> None:
     finish(execution_id, runner, Report(LOST))
 
 
-def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report) -> None:
+def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report, lead: Execution | None) -> None:
     task, worker = execution.task, execution.worker
     if execution.state == ExecutionState.PAUSED:  # the worker had ended just before the pause reached it
         event = entry.log(EventType.SESSION_RESUMED, worker, execution, task_id=task.pk, reason="it had finished")
         Execution.objects.advance(execution, ExecutionState.RUNNING, event)
     entry.log(
         EventType.WORKER_RESULT_SUBMITTED,
-        worker,
+        (lead or execution).worker,
         task,
         attempt_no=execution.attempt_no,
         execution_id=execution.pk,
@@ -119,8 +149,9 @@ def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report) -
     )
     facts = {"task_id": task.pk, "attempt_no": execution.attempt_no, "reason": "completed"}
     event = entry.log(EventType.SESSION_STOPPED, worker, execution, **facts)
-    Execution.objects.advance(execution, ExecutionState.COMPLETED, event, session_id=report.session_id)
-    claim = Claim.objects.submit(execution, said, event, report.commit)
+    detail = LEAD_ENDED.detail if lead else None
+    Execution.objects.advance(execution, ExecutionState.COMPLETED, event, session_id=report.session_id, detail=detail)
+    claim = Claim.objects.submit(execution, said, event, report.commit, lead)
     evidence.open_for(entry, task, claim, report.changed, report.missing)
     Task.objects.advance(task, TaskStatus.REVIEW, event, latest_claim=claim)
 
@@ -142,9 +173,10 @@ def _fail(entry: Entry, execution: Execution, detail: str, report: Report) -> No
     event = entry.log(EventType.SESSION_FAILED, supervisor, execution, **facts)
     Execution.objects.advance(execution, ExecutionState.FAILED, event, detail=detail, session_id=report.session_id)
     Task.objects.advance(task, TaskStatus.FAILED, event)
+    dependencies.follow(entry, task)
 
 
-def _interrupt(entry: Entry, execution: Execution, cause: Interrupted, report: Report) -> None:
+def _interrupt(entry: Entry, execution: Execution, cause: Interrupted) -> None:
     event = entry.log(
         EventType.SESSION_STOPPED,
         execution.worker,

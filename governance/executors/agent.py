@@ -16,9 +16,10 @@ from governance.executors.streams import Lines, Tail
 from governance.executors.transcript import Kind
 from governance.rules.claims import Ending, Failed, Interrupted
 from governance.rules.limits import PROVIDER_REFUSED
+from governance.rules.teams import LEAD_ENDED
 from governance.rules.text import excerpt
 from governance.workspace.git import WorkspaceError
-from governance.workspace.processes import QUIET, STDOUT, Child
+from governance.workspace.processes import QUIET, STDOUT, Child, Cut
 
 Json = dict[str, Any]
 Turn = Callable[[str], Failed | Interrupted | None]  # None: the agent ended its turn in good order
@@ -36,15 +37,25 @@ REFUSAL = re.compile(
 
 class AgentExecutor(WorkerExecutor):
     can_continue: ClassVar[bool] = True
+    has_tools = True
 
     @abstractmethod
     def conversation(self, job: Job, ticket: Ticket) -> AbstractContextManager[Turn]:
         """Furnish the agent's home and open a session: `job.session_id` if the agent still has it, else a new one."""
 
     def work(self, job: Job) -> Ending:
+        with desk.ticket(job.team_tools) as ticket:
+            try:
+                return self._converse(job, ticket)
+            except Cut as cut:
+                if ticket.claim and cut.cause == LEAD_ENDED:  # it had reported, and was only taking its leave
+                    return ticket.claim
+                raise
+
+    def _converse(self, job: Job, ticket: Ticket) -> Ending:
         turns = int(job.meter.limits["turns"]) if job.goal_run and self.can_continue else 1
         text = job.prompt(desk.HOW_TO_CLAIM)
-        with desk.ticket() as ticket, self.conversation(job, ticket) as turn:
+        with self.conversation(job, ticket) as turn:
             job.transcript.hide([ticket.secret, *job.cell.home.secrets])
             for _ in range(turns):
                 job.meter.begin_turn()

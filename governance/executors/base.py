@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from governance.executors.desk import Tool
 from governance.executors.meter import Meter
 from governance.executors.transcript import Transcript
 from governance.rules.agents import Agent
@@ -31,6 +32,7 @@ class Job:
     meter: Meter
     goal_run: bool = True
     session_id: str | None = None  # the session to reuse, and then the one in use
+    team_tools: Sequence[Tool] = ()
 
     def spawn(self, argv: Sequence[str], env: Mapping[str, str] = {}) -> AbstractContextManager[Child]:
         return self.cell.spawn(argv, env, named=self.agent.command)
@@ -50,6 +52,7 @@ class WorkerExecutor(ABC):
     install: ClassVar[str] = ""
     variables: ClassVar[tuple[str, ...]] = ()  # patterns for the server's variables that it needs
     takes_a_model: ClassVar[bool] = True
+    has_tools: ClassVar[bool] = False
 
     def command(self, agent: Agent) -> tuple[str, ...]:
         return agent.command or self.program

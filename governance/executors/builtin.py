@@ -58,6 +58,8 @@ class Builtin(AgentExecutor):
             "key": key,
             "model": job.agent.model,
             "history": f"{job.cell.home.path}/{job.session_id}.json",
+            "desk": [ticket.url, ticket.headers],
+            "team_tools": [[tool.name, tool.description, tool.schema] for tool in ticket.team_tools],
         }
 
         def turn(text: str) -> Failed | Interrupted | None:

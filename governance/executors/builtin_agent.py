@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
 
 from pydantic_ai import Agent, ModelMessagesTypeAdapter, Tool, UsageLimits
 from pydantic_ai.exceptions import AgentRunError
@@ -74,13 +76,26 @@ def submit_claim(**claim: Any) -> str:
     return "Your claim is handed in. Stop now."
 
 
-async def main(orders: dict[str, str]) -> None:
+def at_the_desk(url: str, headers: dict[str, str], name: str, /, **arguments: Any) -> str:
+    """Call one of the team's tools, which live in the runner."""
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    headers = headers | {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    with build_opener(ProxyHandler({})).open(Request(url, json.dumps(call).encode(), headers)) as response:
+        return str(json.load(response)["result"]["content"][0]["text"])
+
+
+async def main(orders: dict[str, Any]) -> None:
     history = Path(orders["history"])
     provider = OpenAIProvider(base_url=orders["url"], api_key=orders["key"] or "none")
     claim = Tool.from_schema(
         submit_claim, "submit_claim", "Hand in your claim, as the last thing you do.", CLAIM_SCHEMA
     )
     tools = [Tool(function, sequential=True) for function in (shell, write_file, edit_file)]
+    url, headers = orders["desk"]
+    tools += [
+        Tool.from_schema(partial(at_the_desk, url, headers, name), name, description, schema)
+        for name, description, schema in orders["team_tools"]
+    ]
     model = OpenAIChatModel(orders["model"], provider=provider)
     agent = Agent(model, instructions=INSTRUCTIONS, tools=[*tools, claim], retries=5)
     earlier = ModelMessagesTypeAdapter.validate_json(history.read_bytes()) if history.exists() else []

@@ -1,12 +1,14 @@
 """The MCP server at which agents hand in their claims. It listens on loopback, inside the runner.
 
-A ticket is the only Kingdom credential that a worker ever holds, and it is good for that execution's claim alone.
+A ticket is the only Kingdom credential that a worker ever holds, and it is good for that execution's claim and its
+team's tools alone.
 """
 
+import math
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -19,12 +21,26 @@ TOOL = "submit_claim"
 HOW_TO_CLAIM = f"End by calling the {TOOL} tool. Without it your work is not handed in."
 
 
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+    call: Callable[[dict[str, Any]], str]  # it may block. A ValueError tells the agent what it did wrong.
+
+
 @dataclass
 class Ticket:
     url: str
     secret: str
+    team_tools: Sequence[Tool] = ()
     claim: Claimed | None = None
     flaw: str | None = None  # what was wrong with the last claim that was turned down
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        description = "Hand in your claim about the task. Call it once, as the last thing you do."
+        return {tool.name: tool for tool in (Tool(TOOL, description, CLAIM_SCHEMA, self.hand_in), *self.team_tools)}
 
     @property
     def headers(self) -> dict[str, str]:
@@ -35,7 +51,7 @@ class Ticket:
             self.claim = read_claim(raw)
         except MalformedClaim as flaw:
             self.flaw = str(flaw)
-            raise
+            raise MalformedClaim(f"The claim was not taken: {flaw}. Call {TOOL} again.") from None
         return "Your claim is handed in. Stop now."
 
 
@@ -44,10 +60,10 @@ _opening = threading.Lock()
 
 
 @contextmanager
-def ticket() -> Iterator[Ticket]:
+def ticket(team_tools: Sequence[Tool] = ()) -> Iterator[Ticket]:
     with _opening:
         url = _open_desk()
-    issued = Ticket(url, secrets.token_urlsafe(32))
+    issued = Ticket(url, secrets.token_urlsafe(32), team_tools)
     key = issued.headers["Authorization"]
     _tickets[key] = issued
     try:
@@ -65,23 +81,34 @@ def _open_desk() -> str:
 
 
 def _serve(listener: socket.socket) -> None:
+    import anyio
     import uvicorn
     from mcp import types
     from mcp.server.lowlevel import Server
     from starlette.datastructures import Headers
     from starlette.responses import Response
 
+    threads = anyio.CapacityLimiter(math.inf)  # every member of every team may be waiting at once
+
+    def tools_of(context: Any) -> dict[str, Tool]:
+        return _tickets[context.request.headers["authorization"]].tools
+
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        description = "Hand in your claim about the task. Call it once, as the last thing you do."
-        return types.ListToolsResult(tools=[types.Tool(name=TOOL, description=description, input_schema=CLAIM_SCHEMA)])
+        offered = tools_of(context).values()
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(name=each.name, description=each.description, input_schema=each.schema) for each in offered
+            ]
+        )
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if params.name != TOOL:
-                raise MalformedClaim(f"the only tool here is {TOOL}")
-            answer, refused = _tickets[context.request.headers["authorization"]].hand_in(params.arguments), False
-        except MalformedClaim as flaw:
-            answer, refused = f"The claim was not taken: {flaw}. Call {TOOL} again.", True
+            if params.name not in (offered := tools_of(context)):
+                raise ValueError(f"The tools here are {', '.join(offered)}.")
+            call = offered[params.name].call
+            answer, refused = await anyio.to_thread.run_sync(call, params.arguments or {}, limiter=threads), False
+        except ValueError as flaw:
+            answer, refused = str(flaw), True
         return types.CallToolResult(content=[types.TextContent(type="text", text=answer)], is_error=refused)
 
     server = Server(SERVER_NAME, on_list_tools=list_tools, on_call_tool=call_tool)

@@ -1,4 +1,4 @@
-from governance.models.activity import DailyUse, TranscriptPart
+from governance.models.activity import DailyUse, TeamMessage, TranscriptPart
 from governance.models.base import reading
 from governance.models.binding import Binding
 from governance.models.claim import Claim
@@ -8,7 +8,11 @@ from governance.models.evidence import CheckRun, Evidence, KnownResult
 from governance.models.execution import Execution
 from governance.models.kingdom import Kingdom
 from governance.models.lanes import LaneCount
+from governance.models.links import Dependency, Tag, Tagging
+from governance.models.occurrence import Occurrence
+from governance.models.reply import KeptReply
 from governance.models.review import Review
+from governance.models.run_group import RunGroup
 from governance.models.task import Task
 from governance.models.territory import Territory
 
@@ -17,16 +21,23 @@ __all__ = [
     "CheckRun",
     "Claim",
     "DailyUse",
+    "Dependency",
     "Event",
     "Evidence",
     "Execution",
+    "KeptReply",
     "Kingdom",
     "KnownResult",
     "LaneCount",
+    "Occurrence",
     "Review",
+    "RunGroup",
     "SignInAttempt",
     "SignInLink",
+    "Tag",
+    "Tagging",
     "Task",
+    "TeamMessage",
     "Territory",
     "Token",
     "TranscriptPart",

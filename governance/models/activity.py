@@ -1,4 +1,4 @@
-"""What executions print and spend. It changes too often to be in the log, and nothing is ruled by it but limits."""
+"""What executions print, say and spend. It changes too often to be in the log, and only limits rule by it."""
 
 from dataclasses import asdict, fields
 from typing import Any, ClassVar
@@ -18,6 +18,14 @@ class TranscriptPart(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["execution", "number"], name="transcript_in_order")]
+
+
+class TeamMessage(models.Model):
+    lead = models.ForeignKey(Execution, models.PROTECT, related_name="messages")
+    sender = models.ForeignKey(Execution, models.PROTECT, related_name="+", db_index=False)
+    recipient = models.ForeignKey(Execution, models.PROTECT, null=True, related_name="+", db_index=False)
+    text = models.TextField()
+    created_at = models.DateTimeField()
 
 
 class DailyUseManager(models.Manager["DailyUse"]):

@@ -21,6 +21,11 @@ def one_of(field: str, words: type[StrEnum], name: str) -> models.CheckConstrain
     return models.CheckConstraint(condition=models.Q(**{f"{field}__in": [word.value for word in words]}), name=name)
 
 
+def where_set(field: str, *more: str, name: str) -> models.Index:
+    """An index of the few rows in which `field` is not null."""
+    return models.Index(fields=[field, *more], condition=models.Q(**{f"{field}__isnull": False}), name=name)
+
+
 @contextmanager
 def reading() -> Iterator[None]:
     """Let several queries see the ledger at one revision, without holding up any writer."""

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 class BindingManager(LedgerManager["Binding"]):
-    def seated(self) -> list["Binding"]:
+    def seated(self, role: Role | None = None) -> list["Binding"]:
         """The seats that are not retired, oldest first."""
-        return list(self.filter(retired_at=None).order_by("created_seq"))
+        return [seat for seat in self.filter(retired_at=None).order_by("created_seq") if role in (None, seat.role_type)]
 
     def require(self, seat_id: str) -> "Binding":
         if seat := self.filter(pk=seat_id, retired_at=None).first():

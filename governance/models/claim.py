@@ -12,14 +12,18 @@ from governance.rules.states import Outcome
 
 
 class ClaimManager(LedgerManager["Claim"]):
-    def submit(self, execution: Execution, said: Claimed, event: Event, commit: str | None) -> "Claim":
+    def submit(
+        self, execution: Execution, said: Claimed, event: Event, commit: str | None, lead: Execution | None = None
+    ) -> "Claim":
+        """With `lead`, what is said is the Lead's claim, which covers a teammate that had not reported."""
         return self._add(
             Claim(
                 task_id=execution.task_id,
                 attempt_no=execution.attempt_no,
                 execution=execution,
                 is_first=execution.task.latest_claim_id is None,
-                worker_id=execution.worker_id,
+                worker_id=(lead or execution).worker_id,
+                by_lead=lead is not None,
                 session_id=execution.session_id,
                 outcome=said.outcome,
                 summary=said.summary,
@@ -41,6 +45,7 @@ class Claim(LedgerRow):
     execution = models.OneToOneField(Execution, models.PROTECT, null=True, related_name="claim")
     is_first = models.BooleanField(help_text="Whether it is the task's first claim.")
     worker = models.ForeignKey(Binding, models.PROTECT, related_name="claims", db_index=False)
+    by_lead = models.BooleanField(default=False, help_text="Its Lead made it, for a teammate that had not reported.")
     session_id = models.TextField(null=True)
     outcome = models.TextField(choices=choices(Outcome))
     summary = models.TextField()

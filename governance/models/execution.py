@@ -1,13 +1,14 @@
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, ClassVar
 
 from django.db import models
 
-from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
+from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of, where_set
 from governance.models.binding import Binding
 from governance.models.event import Event
+from governance.models.run_group import RunGroup
 from governance.models.task import Task
 from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.limits import Usage
@@ -25,9 +26,21 @@ class ExecutionManager(LedgerManager["Execution"]):
         return self.live().exclude(runner=None)
 
     def ready(self) -> models.QuerySet["Execution"]:
-        """The queued executions that could launch now."""
+        """The queued executions that could launch now. A teammate's launches with its Lead's."""
         busy = self.held().exclude(folder=None).values("folder")
-        return self.live().filter(state=ExecutionState.STARTING, worker__held_until=None).exclude(folder__in=busy)
+        return self.unhindered().filter(state=ExecutionState.STARTING, lead=None).exclude(folder__in=busy)
+
+    def unhindered(self) -> models.QuerySet["Execution"]:
+        """The live executions that wait for nothing but a slot or a folder."""
+        return self.live().filter(worker__held_until=None, task__awaits_dependencies=False)
+
+    def team_of(self, execution: "Execution") -> Iterator["Execution"]:
+        """This execution, then the others of its team that are live, each read just before it is needed."""
+        yield execution
+        if execution.team_name:
+            lead_id = execution.lead_id or execution.pk
+            others = self.live().filter(models.Q(lead=lead_id) | models.Q(pk=lead_id)).exclude(pk=execution.pk)
+            yield from map(self.require, list(others.values_list("pk", flat=True)))
 
     def require(self, execution_id: str) -> "Execution":
         execution = self.filter(pk=execution_id).first()
@@ -95,6 +108,10 @@ class Execution(LedgerRow):
     activity = models.TextField(null=True, help_text="The last thing that it was seen doing.")
     runner = models.TextField(null=True, help_text="The runner that holds the lease. Empty while queued.")
     folder = models.TextField(null=True, help_text="A plain folder, which no other execution may use meanwhile.")
+    run_group = models.ForeignKey(RunGroup, models.PROTECT, null=True, related_name="executions", db_index=False)
+    lead = models.ForeignKey("self", models.PROTECT, null=True, related_name="teammates", db_index=False)
+    team_name = models.TextField(null=True)
+    slots = models.IntegerField(default=1, help_text="How many it needs at once: a Lead's are its whole team's.")
     created_seq = models.IntegerField()
     started_at = models.DateTimeField()
     heartbeat_at = models.DateTimeField(null=True)
@@ -104,7 +121,12 @@ class Execution(LedgerRow):
     objects: ClassVar[ExecutionManager] = ExecutionManager()
 
     class Meta:
-        indexes = [models.Index(fields=["created_seq"], condition=IS_LIVE, name="live_executions")]
+        indexes = [
+            models.Index(fields=["created_seq"], condition=IS_LIVE, name="live_executions"),
+            models.Index(fields=["runner"], condition=IS_LIVE, name="held_executions"),
+            where_set("run_group", "ended_at", name="group_members"),
+            where_set("lead", name="teammate_executions"),
+        ]
         constraints = [
             one_of("state", ExecutionState, "execution_state_is_known"),
             models.UniqueConstraint(fields=["task", "attempt_no"], name="one_execution_per_attempt"),

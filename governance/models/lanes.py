@@ -2,14 +2,14 @@ from typing import ClassVar
 
 from django.db import models
 
-from governance.rules.states import Lane
+from governance.rules.states import Lane, Shelf
 
 
 class LaneCountManager(models.Manager["LaneCount"]):
-    def of(self, territory_id: str | None = None) -> dict[Lane, int]:
+    def of(self, territory_id: str | None = None) -> dict[Lane | Shelf, int]:
         rows = self.filter(territory_id=territory_id) if territory_id else self.all()
         counts = dict(rows.values_list("lane").annotate(total=models.Sum("tasks")))
-        return {lane: counts.get(lane, 0) for lane in Lane}
+        return {lane: counts.get(lane, 0) for lane in (*Lane, Shelf.ARCHIVED)}
 
 
 class LaneCount(models.Model):

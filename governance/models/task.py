@@ -1,34 +1,62 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db import models
 
-from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
+from governance.models.base import LedgerManager, LedgerQuerySet, LedgerRow, choices, new_id, one_of, where_set
 from governance.models.binding import Binding
 from governance.models.event import Event
+from governance.models.links import Dependency, Tag
+from governance.models.run_group import RunGroup
 from governance.models.territory import Territory
 from governance.rules.errors import Code, LedgerViolation, Refusal
-from governance.rules.evidence.facts import Check
-from governance.rules.offers import AT_REST, Offers, offers
+from governance.rules.evidence.facts import Check, Verdict
+from governance.rules.offers import Offers, Standing, offers, why_not
 from governance.rules.permissions import Permission
-from governance.rules.states import TASK_MOVES, VERDICTS, Decision, Landing, Lane, TaskStatus
+from governance.rules.states import FINAL, TASK_MOVES, VERDICTS, Decision, Landing, Lane, Shelf, TaskStatus
 from governance.workspace.workspaces import Ground
 
 if TYPE_CHECKING:
     from governance.models.execution import Execution
     from governance.models.review import Review
 
+SHOWN = ("latest_claim__evidence", "latest_execution", "latest_run")
 CONTENT = ("title", "description", "prompt", "acceptance_criteria")
-PINS = ("permission", "model", "goal_run", "reuse_session", "handover", "limits", "checks")
+PINS = ("permission", "model", "goal_run", "reuse_session", "team_run", "handover", "limits", "checks", "tags")
+
+
+def lane_of(status: str, backlog: bool, archived_at: object = None, deleted_at: object = None) -> Lane | Shelf:
+    return Shelf.DELETED if deleted_at else Shelf.ARCHIVED if archived_at else Lane.of(status, backlog=backlog)
 
 
 class TaskManager(LedgerManager["Task"]):
+    def get_queryset(self) -> LedgerQuerySet["Task"]:
+        return self.with_deleted().filter(deleted_at=None)
+
+    def with_deleted(self) -> LedgerQuerySet["Task"]:
+        return super().get_queryset()
+
     def shown(self) -> models.QuerySet["Task"]:
         """Tasks with all that a view of them needs, oldest first."""
-        return self.select_related("latest_claim__evidence", "latest_execution").order_by("created_seq")
+        return self.select_related(*SHOWN).order_by("created_seq")
 
-    def matching(self, *, words: str | None = None, **exact: Any) -> models.QuerySet["Task"]:
+    def on_board(self) -> models.QuerySet["Task"]:
+        return self.shown().filter(archived_at=None)
+
+    def in_review(self) -> models.QuerySet["Task"]:
+        """The claims that wait for a verdict of their own. A teammate's is judged with its Lead's."""
+        waiting = self.on_board().filter(status=TaskStatus.REVIEW, lead=None)
+        return waiting.exclude(latest_claim__evidence__verdict=Verdict.PENDING)
+
+    def open_subtasks(self, parent: Any) -> models.QuerySet["Task"]:
+        """The subtasks that keep a parent from being accepted."""
+        unfinished = self.filter(parent=parent, archived_at=None).exclude(status__in=FINAL)
+        return unfinished.exclude(status=TaskStatus.REVIEW, lead__isnull=False, lead__status=TaskStatus.REVIEW)
+
+    def matching(self, *, words: str | None = None, tags: Iterable[str] = (), **exact: Any) -> models.QuerySet["Task"]:
         found = self.shown().filter(**{name: value for name, value in exact.items() if value is not None})
+        for tag in tags:
+            found = found.filter(taggings__tag=tag.casefold())
         for word in (words or "").split():
             found = found.filter(models.Q(title__icontains=word) | models.Q(description__icontains=word))
         return found
@@ -44,6 +72,15 @@ class TaskManager(LedgerManager["Task"]):
         task.created_at = task.updated_at = event.created_at
         task.created_seq = task.changed_seq = event.seq
         self._add(task)
+        self._link(task, tags=bool(task.tags), dependencies=bool(task.depends_on))
+
+    def _link(self, task: "Task", *, tags: bool, dependencies: bool) -> None:
+        if tags:
+            task.taggings.all().delete()
+            Tag.objects.attach({task.pk: task.tags})
+        if dependencies:
+            task.dependencies.all().delete()
+            Dependency.objects.bulk_create(Dependency(task=task, needs_id=needed) for needed in task.depends_on)
 
     def amend(self, task: "Task", event: Event, **changes: Any) -> None:
         if "status" in changes:
@@ -52,6 +89,7 @@ class TaskManager(LedgerManager["Task"]):
             handed = changes.get("handover", task.handover).get("permission")
             changes["pinned_permission"] = handed or changes.get("permission", task.permission)
         self._write(task, event, changes)
+        self._link(task, tags="tags" in changes, dependencies="depends_on" in changes)
 
     def advance(self, task: "Task", target: TaskStatus, event: Event, **changes: Any) -> None:
         if task.status == TaskStatus.REVIEW:
@@ -72,12 +110,13 @@ class TaskManager(LedgerManager["Task"]):
     def _move(self, task: "Task", target: TaskStatus, event: Event, changes: dict[str, Any]) -> None:
         if target not in TASK_MOVES[TaskStatus(task.status)]:
             raise Refusal(Code.ILLEGAL_TASK_STATE, f"A task cannot go from {task.status} to {target}.")
-        self._write(task, event, {**changes, "status": target})
+        waits_no_more = {"awaits_dependencies": False, "hitch": None} if target in FINAL else {}
+        self._write(task, event, {**changes, **waits_no_more, "status": target})
 
     def _write(self, task: "Task", event: Event, changes: dict[str, Any]) -> None:
         stamp = {"updated_at": event.created_at, "changed_seq": event.seq}
-        if changes.keys() & {"status", "backlog"}:
-            changes["lane"] = Lane.of(changes.get("status", task.status), backlog=changes.get("backlog", task.backlog))
+        if changes.keys() & set(placing := ("status", "backlog", "archived_at", "deleted_at")):
+            changes["lane"] = lane_of(*(changes.get(name, getattr(task, name)) for name in placing))
         if not self._change(task, changes | stamp, changed_seq=task.changed_seq):
             raise Refusal(Code.ILLEGAL_TASK_STATE, "The task has changed since it was read.")
 
@@ -96,6 +135,8 @@ class Task(LedgerRow):
     model = models.TextField(null=True)
     goal_run = models.BooleanField(default=True)
     reuse_session = models.BooleanField(default=False)
+    team_run = models.BooleanField(default=False)
+    tags = models.JSONField(default=list)
     handover = models.JSONField(default=dict)
     limits = models.JSONField(default=dict)
     checks = models.JSONField(default=list)
@@ -104,12 +145,22 @@ class Task(LedgerRow):
     awaits_release = models.BooleanField(default=False, help_text="It starts again when its Worker's hold ends.")
     status = models.TextField(choices=choices(TaskStatus))
     backlog = models.BooleanField(default=False)
-    lane = models.TextField(choices=choices(Lane), help_text="Its column on the board.")
+    lane = models.TextField(choices=choices(Lane) + choices(Shelf), help_text="Its column on the board, if any.")
     worker = models.ForeignKey(Binding, models.PROTECT, null=True, related_name="tasks", db_index=False)
     latest_claim = models.ForeignKey("Claim", models.PROTECT, null=True, related_name="+")
     latest_execution = models.ForeignKey("Execution", models.PROTECT, null=True, related_name="+")
+    latest_run = models.ForeignKey(RunGroup, models.PROTECT, null=True, related_name="+", db_index=False)
+    lead = models.ForeignKey("self", models.PROTECT, null=True, related_name="teammates", db_index=False)
+    depends_on = models.JSONField(default=list)
+    awaits_dependencies = models.BooleanField(default=False)
+    hitch = models.TextField(null=True, help_text="Why it cannot go on until a person acts.")
+    schedule = models.JSONField(null=True)
+    next_run_at = models.DateTimeField(null=True)
+    last_copy = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
+    in_template = models.BooleanField(default=False, help_text="It or its root has a schedule, so only copies run.")
     branch = models.TextField(null=True)
-    base_commit = models.TextField(null=True, help_text="Where its branch left the territory's.")
+    base_commit = models.TextField(null=True, help_text="What its work is measured from.")
+    trunk_commit = models.TextField(null=True, help_text="The territory's commit under that, if they differ.")
     rerun_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="reruns")
     rerun_reason = models.TextField(null=True)
     start_point = models.TextField(null=True, help_text="The branch to begin from, if not the territory's.")
@@ -123,6 +174,8 @@ class Task(LedgerRow):
     changed_seq = models.IntegerField(db_index=True, help_text="The last event that changed it or its execution.")
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
+    archived_at = models.DateTimeField(null=True)
+    deleted_at = models.DateTimeField(null=True, help_text="The row stays for the attempts that refer to it.")
 
     objects: ClassVar[TaskManager] = TaskManager()
 
@@ -140,6 +193,10 @@ class Task(LedgerRow):
                 condition=models.Q(pinned_permission__isnull=False),
                 name="pinned_tasks",
             ),
+            where_set("lead", "status", name="teammate_tasks"),
+            where_set("next_run_at", name="due_schedules"),
+            models.Index(fields=["created_seq"], condition=models.Q(schedule__isnull=False), name="schedules"),
+            models.Index(fields=["changed_seq"], condition=models.Q(hitch__isnull=False), name="hitched_tasks"),
         ]
         constraints = [
             one_of("status", TaskStatus, "task_status_is_known"),
@@ -154,7 +211,8 @@ class Task(LedgerRow):
 
     def copy(self, **links: Any) -> "Task":
         """A new task that asks for the same work."""
-        return Task(territory=self.territory, **{name: getattr(self, name) for name in (*CONTENT, *PINS)}, **links)
+        same = {name: getattr(self, name) for name in ("territory", *CONTENT, *PINS)}
+        return Task(**same | links)
 
     def lineage(self) -> Iterator["Task"]:
         """This task, then its ancestors, nearest first."""
@@ -165,7 +223,8 @@ class Task(LedgerRow):
     def subtree(self, **only: Any) -> list["Task"]:
         """This task, then its descendants by generation, in one query for each generation."""
         found, generation = [self], {self.pk: self}
-        while children := list(Task.objects.shown().select_related("worker").filter(parent__in=generation, **only)):
+        while (below := Task.objects.filter(parent__in=list(generation), **only)).exists():  # the cheaper question
+            children = list(below.select_related(*SHOWN, "worker").order_by("created_seq"))
             for child in children:
                 child.parent, child.territory = generation[child.parent_id or ""], self.territory
             found += children
@@ -185,38 +244,66 @@ class Task(LedgerRow):
             self.start_point,
             self.base_commit,
             to_merge.commit if to_merge else None,
+            () if self.branch else self._kept_groundwork(),
         )
+
+    def _kept_groundwork(self) -> tuple[str, ...]:
+        """The commits of its dependencies that were accepted but kept off the territory's branch."""
+        needed = [each for member in self.team for each in member.depends_on]
+        sources = [each.lead or each for each in Task.objects.filter(pk__in=needed).order_by("created_seq")]
+        kept = [each for each in sources if each.landing == Landing.KEPT and each.territory_id == self.territory_id]
+        return tuple(each.latest_claim.commit for each in kept if each.latest_claim and each.latest_claim.commit)
+
+    @property
+    def hints(self) -> list[str]:
+        return [tag["prompt_prefix"] for tag in self.tags if "prompt_prefix" in tag]
+
+    @property
+    def team(self) -> list["Task"]:
+        """This task, and the teammates that worked in its folder."""
+        return [self, *self.teammates.order_by("created_seq")] if self.team_run else [self]
+
+    @property
+    def own_checks(self) -> list[dict[str, Any]]:
+        """Its own and its teammates', renamed where a name is taken."""
+        found, taken = [], {check["name"] for check in self.territory.checks}
+        for check in (check for member in self.team for check in member.checks):
+            name = check["name"]
+            while name in taken:
+                name += " (task)"
+            taken.add(name)
+            found.append(check | {"name": name})
+        return found
 
     @property
     def all_checks(self) -> list[Check]:
-        """The territory's, then its own, renamed where a name is taken."""
-        taken = {check["name"] for check in self.territory.checks}
-        own = [
-            check | {"name": f"{check['name']} (task)"} if check["name"] in taken else check for check in self.checks
-        ]
-        return [Check(**check) for check in (*self.territory.checks, *own)]
+        return [Check(**check) for check in (*self.territory.checks, *self.own_checks)]
 
     @property
     def live_execution(self) -> "Execution | None":
         return self.latest_execution if self.latest_execution and self.latest_execution.is_live else None
 
     @property
-    def offers(self) -> Offers:
+    def standing(self) -> Standing:
         live = self.live_execution
-        return offers(
+        return Standing(
             TaskStatus(self.status),
             live=live is not None,
             pausing=bool(live and live.pause_requested_at),
             landing=self.landing,
             followed_up=self.followed_up,
+            archived=self.archived_at is not None,
+            scheduled=self.schedule is not None,
+            in_template=self.in_template,
+            is_subtask=self.parent_id is not None,
+            led=self.lead_id is not None,
+            group_runs=bool(self.latest_run and not self.latest_run.ended_at),
         )
 
+    @property
+    def offers(self) -> Offers:
+        return offers(self.standing)
+
     def require_offer(self, action: str, verb: str) -> None:
-        if self.offers.include(action):
-            return
-        if AT_REST[TaskStatus(self.status)].include(action):
-            raise Refusal(Code.ILLEGAL_EXECUTION_STATE, f"A task cannot be {verb} while it has a live execution.")
-        fit = " or ".join(status for status, offered in AT_REST.items() if offered.include(action))
-        if not fit:
-            raise Refusal(Code.ILLEGAL_TASK_STATE, f"The task has no landing that waits to be {verb}.")
-        raise Refusal(Code.ILLEGAL_TASK_STATE, f"The task is {self.status}. It must be {fit} to be {verb}.")
+        if not self.offers.include(action):
+            raise why_not(self.standing, action, verb)

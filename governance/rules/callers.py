@@ -37,3 +37,4 @@ class Caller:
 COMMAND_LINE = Caller("command line", frozenset({Role.OWNER}))
 HOST = Caller("host", frozenset())
 AUTOPILOT = Caller("autopilot", frozenset({Role.SUPERVISOR}), is_automatic=True)
+SCHEDULER = Caller("scheduler", frozenset({Role.SUPERVISOR}))

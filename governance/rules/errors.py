@@ -46,6 +46,11 @@ class Code(Word):
     PERSON_NOT_FOUND = auto()
     TOO_MANY_ATTEMPTS = auto()
     TOKEN_NOT_FOUND = auto()
+    SUBTASKS_OPEN = auto()
+    INVALID_DEPENDENCY = auto()
+    PERMISSION_ABOVE_LEAD = auto()
+    RUN_TOO_LARGE = auto()
+    IDEMPOTENCY_KEY_REUSED = auto()
 
 
 class Refusal(Exception):

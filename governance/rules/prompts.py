@@ -14,6 +14,25 @@ class SentBack:
 
 
 @dataclass(frozen=True)
+class Member:
+    """Another task of the same run."""
+
+    title: str
+    relation: str  # to the task that is briefed
+    name: str | None = None  # in a team
+
+
+@dataclass(frozen=True)
+class Company:
+    """The shape of the run that an attempt is part of."""
+
+    members: Sequence[Member]
+    size: int
+    own_name: str | None = None  # in a team
+    leads: bool = False
+
+
+@dataclass(frozen=True)
 class Brief:
     title: str
     description: str | None
@@ -27,6 +46,10 @@ class Brief:
     reworks: Sequence[SentBack] = ()  # newest first
     interruption: str | None = None
     rerun_reason: str | None = None
+    hints: Sequence[str] = ()  # from its tags
+    occasion: str | None = None  # the schedule that started it
+    groundwork: Sequence[str] = ()  # what its dependencies did
+    company: Company | None = None
 
 
 @dataclass(frozen=True)
@@ -44,12 +67,39 @@ class Case:
 def _the_task(brief: Brief) -> dict[str, str | None]:
     checks = "\n".join(f"- {name}: {command}" if command else f"- {name} (hidden)" for name, command in brief.checks)
     return {
+        "Standing instructions": "\n".join(f"- {hint}" for hint in brief.hints),
         "Task": "\n\n".join(filter(None, [brief.title, brief.description, brief.prompt])),
         "Acceptance criteria": brief.acceptance_criteria,
         "References": "\n".join(f"- {reference}" for reference in brief.references),
         "Checks that the host runs on a clean checkout of the work": checks,
         "Why this task is being run again": brief.rerun_reason,
+        "Schedule": brief.occasion,
+        "Accepted work that this task depends on": "\n\n".join(brief.groundwork),
     }
+
+
+def _the_run(company: Company) -> str:
+    if company.own_name is None:
+        shape = (
+            f"This is one of {company.size} tasks that were started together. Each has a worker of its own and is "
+            "judged on its own, so do only yours. You cannot reach the others."
+        )
+    else:
+        part = (
+            "You are its Lead. When you hand in your claim, teammates that have not reported are stopped, and your "
+            "claim covers them. So wait for them first, and check the work as a whole."
+            if company.leads
+            else "Do your own part, and hand in your own claim. If the Lead ends first, you are stopped."
+        )
+        shape = (
+            f"You are {company.own_name}, in a team of {company.size} that works in this one folder at the same time. "
+            "Do not undo the others' edits. team_list shows how each stands, team_send sends a message, and team_wait "
+            f"waits for one. {part}"
+        )
+    lines = [f"- {f'{each.name}: ' if each.name else ''}{each.title} ({each.relation})" for each in company.members]
+    if unlisted := company.size - 1 - len(lines):
+        lines.append(f"- {unlisted} more")
+    return "\n".join([shape, "", *lines])
 
 
 def _joined(opening: str, sections: dict[str, str | None]) -> str:
@@ -76,7 +126,7 @@ def review_prompt(case: Case, how_to_claim: str) -> str:
 
 
 def prompt(brief: Brief, how_to_claim: str) -> str:
-    sections = _the_task(brief)
+    sections = _the_task(brief) | {"This run": _the_run(brief.company) if brief.company else None}
     if brief.reworks:
         last, *earlier = brief.reworks
         sections[f"What attempt {last.attempt_no} claimed"] = last.summary

@@ -66,9 +66,33 @@ class Lane(StrEnum):
 
     @classmethod
     def of(cls, status: str, *, backlog: bool) -> "Lane":
-        if status in (TaskStatus.CREATED, TaskStatus.ASSIGNED):
+        if status in UNSTARTED:
             return cls.BACKLOG if backlog else cls.TODO
         return cls(status.lower())
+
+
+class Shelf(StrEnum):
+    """Where a task is that no column shows."""
+
+    ARCHIVED = "archived"
+    DELETED = "deleted"
+
+
+class RunState(StrEnum):
+    """How a run group stands."""
+
+    RUNNING = "running"
+    COMPLETED = "completed"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+
+
+class Firing(StrEnum):
+    """What came of a schedule's due time."""
+
+    STARTED = "started"
+    SKIPPED = "skipped"
+    FAILED = "failed"
 
 
 VERDICTS = {Decision.ACCEPT: TaskStatus.DONE, Decision.REWORK: TaskStatus.RUNNING, Decision.FAIL: TaskStatus.FAILED}
@@ -95,3 +119,4 @@ EXECUTION_MOVES: dict[ExecutionState, tuple[ExecutionState, ...]] = {
 
 LIVE = tuple(state for state, moves in EXECUTION_MOVES.items() if moves)
 FINAL = tuple(status for status, moves in TASK_MOVES.items() if not moves)
+UNSTARTED = (TaskStatus.CREATED, TaskStatus.ASSIGNED)

@@ -37,3 +37,7 @@ def timestamp(moment: datetime | None) -> str | None:
 def printable(text: str) -> str:
     """One line that a terminal shows and does not obey."""
     return re.sub("[\0-\x1f\x7f-\x9f]", " ", text)
+
+
+def slug(title: str, limit: int) -> str:
+    return "-".join(re.findall("[a-z0-9]+", title.lower()))[:limit].strip("-")

@@ -1,21 +1,22 @@
 """One execution, from its workspace to its report."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from django.conf import settings
 
-from governance.actions import gate, reports
-from governance.actions.gate import Clearance
+from governance.actions import reports
+from governance.actions.gate import Clearance, Gate
 from governance.actions.reports import Report
 from governance.executors.base import Job
+from governance.executors.desk import Tool
 from governance.executors.meter import Meter
 from governance.executors.transcript import Kind, Transcript
-from governance.models import DailyUse, Execution
+from governance.models import DailyUse, Execution, Task
 from governance.rules.claims import Claimed, Ending, Interrupted
 from governance.rules.errors import Refusal
 from governance.rules.limits import Usage, in_force
@@ -34,6 +35,8 @@ RECORD_EVERY = 10  # seconds, while only the clock moves
 
 
 class Attempt(Duty):
+    team_tools: Sequence[Tool] = ()
+
     def __init__(self, execution: Execution) -> None:
         self.execution, self.task = execution, execution.task
         super().__init__(execution.pk)
@@ -72,9 +75,16 @@ class Attempt(Duty):
                 job.cell.home.reconcile()
                 self._transcript.hide(job.cell.home.secrets)
 
+    def mask(self, text: str) -> str:
+        return self._transcript.mask(text)
+
+    def _cleared(self, lead: Task | None = None) -> Clearance:
+        clearance = Gate().clear(self.task, lead)
+        self._meter.limits, self._meter.today = clearance.limits, DailyUse.objects.today(self.task.territory_id)
+        return clearance
+
     def _run(self) -> Report:
-        task, clearance = self.task, gate.clear(self.task)
-        self._meter.limits, self._meter.today = clearance.limits, DailyUse.objects.today(task.territory_id)
+        task, clearance = self.task, self._cleared()
         confined = clearance.grant.level is not Permission.FULL_ACCESS
         checked = bool(task.all_checks or task.base_commit)
         with workspaces.opened(settings.KINGDOM_SITE, task.ground, confined=confined, checked=checked) as workspace:
@@ -97,24 +107,39 @@ class Attempt(Duty):
 
     def _begin_history(self, workspace: Workspace) -> str | None:
         if worktree := workspace.worktree:
-            branch, base = worktree.branch, worktree.base_commit
+            branch, base, trunk = worktree.branch, worktree.base_commit, worktree.trunk_commit
         elif workspace.shadow:
-            branch, base = None, workspace.shadow.save("Host", "The folder before the work\n")
+            branch, base, trunk = None, workspace.shadow.save("Host", "The folder before the work\n"), None
         else:
             return None
-        reports.branched(self.task.pk, branch, base)
+        reports.branched(self.task.pk, branch, base, trunk)
         return base
 
     def _work(self, workspace: Workspace, clearance: Clearance, *, confined: bool) -> Ending:
-        task, territory, session_id = self.task, self.task.territory, self._session_to_reuse()
+        territory, session_id = self.task.territory, self._session_to_reuse()
         with self._cell(workspace, confined=confined, keep_sessions=bool(session_id)) as cell:
-            self._transcript.hide(preparation.carry(workspace, territory.carry))
+            self._transcript.hide(secrets := preparation.carry(workspace, territory.carry))
             if territory.setup:
                 preparation.set_up_once(workspace, cell, territory.setup, partial(self._transcript.stream, Kind.OUTPUT))
-            cell = self._for_the_worker(cell, workspace, clearance)
-            brief = partial(prompt, brief_for(self.execution, clearance.grant))
-            self._job = Job(clearance.agent, brief, cell, self._transcript, self._meter, task.goal_run, session_id)
-            return clearance.executor.run(self._job)
+            with self._in_company(workspace, secrets):
+                return self._execute(cell, workspace, clearance, session_id)
+
+    def _in_company(self, workspace: Workspace, secrets: list[str]) -> AbstractContextManager[None]:
+        """Whoever else works in the workspace does so while this is open."""
+        return nullcontext()
+
+    def _execute(self, cell: Cell, workspace: Workspace, clearance: Clearance, session_id: str | None) -> Ending:
+        self._job = Job(
+            clearance.agent,
+            partial(prompt, brief_for(self.execution, clearance.grant)),
+            self._for_the_worker(cell, workspace, clearance),
+            self._transcript,
+            self._meter,
+            self.task.goal_run,
+            session_id,
+            self.team_tools,
+        )
+        return clearance.executor.run(self._job)
 
     @contextmanager
     def _cell(self, workspace: Workspace, *, confined: bool, keep_sessions: bool) -> Iterator[Cell]:
@@ -143,7 +168,7 @@ class Attempt(Duty):
     def _for_the_worker(self, cell: Cell, workspace: Workspace, clearance: Clearance) -> Cell:
         level = clearance.grant.level
         env = {**cell.env, "KINGDOM_TASK_ID": self.task.pk, "KINGDOM_ATTEMPT": str(self.execution.attempt_no)}
-        for check in self.task.all_checks:
+        for check in (self.task.lead or self.task).all_checks:
             cell = cell.hiding(check.command) if check.hidden else cell
         if level is Permission.FULL_ACCESS and not clearance.executor.program:
             env["HOME"] = str(Path.home())  # Kingdom knows no settings to lend to an unknown program
@@ -153,7 +178,7 @@ class Attempt(Duty):
 
     def _session_to_reuse(self) -> str | None:
         """The last ended execution's. The one that is starting now is left out."""
-        if not self.task.reuse_session:
+        if not self.task.reuse_session or self.execution.team_name:
             return None
         this = self.execution
         last = (

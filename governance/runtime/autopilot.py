@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from governance.actions import executions, gate, tasks
+from governance.actions import executions, gate, tasks, verdicts
 from governance.executors.registry import executor_for
 from governance.models import Binding, Claim, Execution, Review, Task, Territory
 from governance.rules.callers import AUTOPILOT
@@ -38,9 +38,11 @@ class Autopilot:
             return
         if time.monotonic() - self._since > LOOK_AGAIN_SECONDS:
             self._passed_over, self._since = {}, time.monotonic()
-        governed = Task.objects.shown().select_related("territory").filter(territory__in=territories, backlog=False)
+        governed = Task.objects.on_board().select_related("territory").filter(territory__in=territories)
+        governed = governed.filter(backlog=False, in_template=False, awaits_dependencies=False, lead=None)
         contradicted = Q(latest_claim__evidence__verdict=Verdict.CONTRADICTED)
         proven = Q(latest_claim__evidence__verdict=Verdict.SUPPORTED, latest_claim__evidence__proven=True)
+        proven &= Q(~Exists(Task.objects.open_subtasks(OuterRef("pk"))))
         for task in self._unseen(governed.filter(contradicted | proven, status=TaskStatus.REVIEW)):
             with suppress(Refusal):
                 _judge(task)
@@ -68,7 +70,7 @@ class Autopilot:
 
 
 def _has_room() -> bool:
-    return Execution.objects.live().filter(worker__held_until=None).count() < int(settings.KINGDOM_CONCURRENCY)
+    return Execution.objects.unhindered().count() < int(settings.KINGDOM_CONCURRENCY)
 
 
 def _judge(task: Task) -> None:
@@ -76,10 +78,12 @@ def _judge(task: Task) -> None:
     assert claim
     if claim.evidence.verdict == Verdict.SUPPORTED:
         if (task.territory.autopilot or {}).get("accept") and not Binding.objects.reviewer_of(task.territory):
-            tasks.review(AUTOPILOT, task_id=task.pk, decision=Decision.ACCEPT, attempt_no=claim.attempt_no)
+            verdicts.review(AUTOPILOT, task_id=task.pk, decision=Decision.ACCEPT, attempt_no=claim.attempt_no)
     elif will_send_back(task, claim):
         reason = claim.evidence.summary.removeprefix("The worker claims success. ")
-        tasks.review(AUTOPILOT, task_id=task.pk, decision=Decision.REWORK, reason=reason, attempt_no=claim.attempt_no)
+        verdicts.review(
+            AUTOPILOT, task_id=task.pk, decision=Decision.REWORK, reason=reason, attempt_no=claim.attempt_no
+        )
 
 
 def will_send_back(task: Task, claim: Claim) -> bool:
@@ -90,6 +94,8 @@ def will_send_back(task: Task, claim: Claim) -> bool:
 
 
 def _start(task: Task) -> None:
+    if any(above.backlog or above.team_run for above in [*task.lineage()][1:]):  # it starts with that ancestor
+        return
     worker = gate.worker_of(task) or _least_busy()
     if worker is None or worker.held_until:
         return
@@ -100,7 +106,7 @@ def _start(task: Task) -> None:
 
 def _least_busy() -> Binding | None:
     load = Counter(Execution.objects.live().values_list("worker", flat=True))
-    free = [seat for seat in Binding.objects.seated() if seat.role_type == Role.WORKER and not seat.held_until]
+    free = [seat for seat in Binding.objects.seated(Role.WORKER) if not seat.held_until]
     for seat in sorted(free, key=lambda seat: load[seat.pk]):
         with suppress(Refusal):
             executor_for(seat.agent)

@@ -5,19 +5,25 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import closing
 
 from django.conf import settings
 
 from governance.bells import Bell, Listener
 from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
 from governance.runtime.runner import HUEY, this_runner
+from governance.runtime.scheduler import Scheduler
 from governance.runtime.tidying import tidy
+from governance.runtime.vigil import Vigil
 from governance.workspace.confinement.mechanisms import is_available
+from governance.workspace.inhibitor import this_machines_means
 from governance.workspace.processes import spare_keeper
 
 GRACE_SECONDS = 10
 SPARE_WORKERS = 2  # checks and landings go on while every slot holds an agent
 TIDY_SECONDS = 20
+RETRY_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +43,9 @@ def consume(*, tied_to_stdin: bool) -> None:
     threading.Thread(target=runner.monitor, name="monitor", daemon=True).start()
     threading.Thread(target=_keep_tidy, args=[stop], name="tidying", daemon=True).start()
     threading.Thread(target=_fly, args=[stop], name="autopilot", daemon=True).start()
+    threading.Thread(target=_repeat, args=[Scheduler().step, stop], name="scheduler", daemon=True).start()
+    if settings.KINGDOM_PREVENT_IDLE_SLEEP:
+        threading.Thread(target=_keep_awake, args=[stop], name="vigil").start()
     if tied_to_stdin:
         threading.Thread(target=_set_at_end_of_input, args=[stop], name="tie", daemon=True).start()
     while not stop.wait(10):
@@ -45,23 +54,39 @@ def consume(*, tied_to_stdin: bool) -> None:
     runner.close(GRACE_SECONDS)
 
 
-def _keep_tidy(stop: threading.Event) -> None:
-    is_available(settings.KINGDOM_SITE.confinement)  # now, so that the first execution does not wait for the trial
-    while not stop.wait(TIDY_SECONDS):
+def _repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) -> None:
+    """`step` says how long to rest after it."""
+    while not stop.wait(rest):
         try:
-            tidy()
+            rest = step()
         except Exception:
-            log.exception("Tidying failed, and will be tried again")
+            log.exception("The %s failed, and will try again", threading.current_thread().name)
+            rest = RETRY_SECONDS
+
+
+def _keep_tidy(stop: threading.Event) -> None:
+    def step() -> float:
+        tidy()
+        return TIDY_SECONDS
+
+    is_available(settings.KINGDOM_SITE.confinement)  # now, so that the first execution does not wait for the trial
+    _repeat(step, stop, TIDY_SECONDS)
+
+
+def _keep_awake(stop: threading.Event) -> None:
+    with closing(Vigil(this_machines_means())) as vigil:
+        _repeat(vigil.step, stop)
 
 
 def _fly(stop: threading.Event) -> None:
     autopilot, listener = Autopilot(), Listener(Bell.LEDGER)
-    while not stop.wait(0.2):  # so that a burst of changes is looked at once
-        try:
-            autopilot.step()
-        except Exception:
-            log.exception("Autopilot failed, and will try again")
+
+    def step() -> float:
+        autopilot.step()
         listener.wait(LOOK_AGAIN_SECONDS)
+        return 0.2  # so that a burst of changes is looked at once
+
+    _repeat(step, stop)
 
 
 def _set_at_end_of_input(stop: threading.Event) -> None:

@@ -50,7 +50,7 @@ class MergeQueue(Chore):
                 raise WorkspaceError(f"The territory's branch {branch} is gone.")
             if merging.contains(git, tip, claim.commit):
                 return tip
-            if claim.base_commit and not merging.contains(git, tip, claim.base_commit):
+            if (began := task.trunk_commit or claim.base_commit) and not merging.contains(git, tip, began):
                 # A merge would bring back whatever the user has since taken out of the branch's history.
                 raise WorkspaceError(
                     f"{branch} was rewritten, and no longer holds the commit that this work began from."

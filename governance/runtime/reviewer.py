@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
-from governance.actions import evidence, tasks
+from governance.actions import evidence, verdicts
 from governance.actions.entry import Work
 from governance.executors.base import Job
 from governance.executors.meter import Meter
@@ -17,9 +17,8 @@ from governance.models import Binding, Claim, DailyUse, Task, Territory
 from governance.rules import limits
 from governance.rules.callers import Caller
 from governance.rules.claims import Claimed
-from governance.rules.evidence.facts import Verdict
 from governance.rules.prompts import Case, review_prompt
-from governance.rules.states import Decision, Outcome, Role, TaskStatus, TerritoryStatus
+from governance.rules.states import Decision, Outcome, Role, TerritoryStatus
 from governance.runtime import autopilot
 from governance.runtime.briefs import brief_of
 from governance.runtime.duty import Chore, explain
@@ -33,8 +32,8 @@ FILES_SHOWN, DIFF_SHOWN = 100, 60_000
 
 
 def _unread() -> QuerySet[Task]:
-    waiting = Task.objects.shown().filter(status=TaskStatus.REVIEW, latest_claim__evidence__opinion=None)
-    return waiting.exclude(latest_claim__evidence__verdict=Verdict.PENDING).select_related("territory")
+    waiting = Task.objects.in_review().filter(latest_claim__evidence__opinion=None)
+    return waiting.exclude(Exists(Task.objects.open_subtasks(OuterRef("pk")))).select_related("territory")
 
 
 class AgentReview(Chore):
@@ -75,7 +74,9 @@ class AgentReview(Chore):
                 evidence.abstain(claim.pk, said.summary)
                 return
             caller = Caller(f"agent {seat}", frozenset({Role.SUPERVISOR}), seat.pk, is_automatic=True)
-            tasks.review(caller, task_id=task.pk, decision=decision, reason=said.summary, attempt_no=claim.attempt_no)
+            verdicts.review(
+                caller, task_id=task.pk, decision=decision, reason=said.summary, attempt_no=claim.attempt_no
+            )
         except Exception as error:
             if not self.leash.is_closing:
                 evidence.abstain(claim.pk, f"{seat} gave no verdict that stands. {explain(error)}")

@@ -24,6 +24,7 @@ from governance.runtime.examination import Examination
 from governance.runtime.merge_queue import MergeQueue
 from governance.runtime.recovery import reclaim_orphans, sign_of_life
 from governance.runtime.reviewer import AgentReview
+from governance.runtime.team_run import Lead
 from governance.workspace.locks import acquire, is_held, locked
 
 HUEY = cast(Huey, djhuey.HUEY)
@@ -53,18 +54,32 @@ class Runner:
 
     def run(self, execution_id: str) -> None:
         with self._changed:
-            execution = reports.take(execution_id, self.id) if self._free_slots() else None
-            if execution:
-                attempt = self._attempts[execution_id] = Attempt(execution)
-                self._changed.notify_all()
-        if execution:
-            try:
-                reports.finish(execution_id, self.id, attempt.run())
-            finally:
-                with self._changed:
-                    del self._attempts[execution_id]
-                    self._changed.notify_all()
+            if not (taken := reports.take(execution_id, self.id, self._free_slots()) if self._free_slots() else []):
+                return
+            attempt = Lead(taken, self._hand_in) if taken[0].team_name else Attempt(taken[0])
+            crew = [attempt, *attempt.teammates] if isinstance(attempt, Lead) else [attempt]
+            self._attempts |= {each.execution.pk: each for each in crew}
+            self._changed.notify_all()
+        if taken[0].slots > 1:  # it may have kept others from slots that it does not need
             self.ring_for_ready()
+        try:
+            reports.finish(execution_id, self.id, attempt.run())
+        finally:
+            self._let_go(*crew)
+        self.ring_for_ready()
+
+    def _hand_in(self, teammate: Attempt, report: reports.Report) -> None:
+        try:
+            reports.finish(teammate.execution.pk, self.id, report)
+        finally:
+            self._let_go(teammate)
+        self.ring_for_ready()
+
+    def _let_go(self, *attempts: Attempt) -> None:
+        with self._changed:
+            for attempt in attempts:
+                self._attempts.pop(attempt.execution.pk, None)
+            self._changed.notify_all()
 
     def do(self, work: Work, subject_id: str) -> None:
         """The lock is kept until the last of its processes has ended, so no two runners do one chore at once."""
@@ -86,7 +101,7 @@ class Runner:
         self.ring_for_ready()
 
     def _free_slots(self) -> int:
-        return 0 if self._closing else int(settings.KINGDOM_CONCURRENCY) - len(self._attempts)
+        return 0 if self._closing else max(0, int(settings.KINGDOM_CONCURRENCY) - len(self._attempts))
 
     def _duties(self) -> list[Duty]:
         with self._changed:

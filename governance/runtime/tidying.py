@@ -8,7 +8,7 @@ from django.conf import settings
 
 from governance.models import Task
 from governance.rules.errors import Refusal
-from governance.rules.states import FINAL
+from governance.rules.states import FINAL, Shelf
 from governance.workspace import files, workspaces
 from governance.workspace.git import WorkspaceError
 
@@ -21,10 +21,11 @@ _warned: set[str] = set()
 def tidy() -> None:
     site = settings.KINGDOM_SITE
     last_used = {root.name: root.stat().st_mtime for root in (site.home / "workspaces").iterdir()}
-    tasks = Task.objects.shown().select_related("territory").in_bulk(last_used).values()
+    tasks = Task.objects.with_deleted().select_related("territory", "latest_execution").in_bulk(last_used).values()
     resting = sorted((task for task in tasks if not task.live_execution), key=lambda task: -last_used[task.pk])
-    unfinished = [task for task in resting if task.status not in FINAL]
-    for task in [*(task for task in resting if task.status in FINAL), *unfinished[settings.KINGDOM_KEEP_WORKTREES :]]:
+    unfinished = [task for task in resting if task.status not in FINAL and task.lane not in list(Shelf)]
+    kept = set(unfinished[: settings.KINGDOM_KEEP_WORKTREES])
+    for task in (task for task in resting if task not in kept):
         try:
             with suppress(BlockingIOError):
                 workspaces.clear_away(site, task.ground)

@@ -94,7 +94,7 @@ def _rules() -> Iterator[tuple[str, str, str, str]]:
         "INSERT",
         f"""{task_not_running} OR NOT EXISTS (
             SELECT 1 FROM governance_execution WHERE task_id = NEW.task_id AND attempt_no = NEW.attempt_no
-            AND worker_id = NEW.worker_id AND state = 'COMPLETED')""",
+            AND (worker_id = NEW.worker_id OR (NEW.by_lead AND lead_id IS NOT NULL)) AND state = 'COMPLETED')""",
         "a claim comes from a completed execution of a running task",
     )
     yield (

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from governance.rules.text import slug
 from governance.workspace import drivers, files, merging, submodules
 from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
@@ -28,6 +29,7 @@ class Ground:
     start_point: str | None = None
     base_commit: str | None = None
     to_merge: str | None = None  # accepted work that could not land, which this task begins with
+    groundwork: tuple[str, ...] = ()  # its dependencies' commits, where they were kept off the territory's branch
 
 
 @dataclass
@@ -45,8 +47,7 @@ class Workspace:
 
 
 def branch_name(task_id: str, title: str) -> str:
-    slug = "-".join(re.findall("[a-z0-9]+", title.lower()))[:40].strip("-")
-    return f"kingdom/{slug or 'task'}-{re.sub('[^a-z0-9]', '', task_id.lower())[:12]}"
+    return f"kingdom/{slug(title, 40) or 'task'}-{re.sub('[^a-z0-9]', '', task_id.lower())[:12]}"
 
 
 def root_of(site: Site, task_id: str) -> Path:
@@ -96,6 +97,15 @@ def opened(site: Site, ground: Ground, *, confined: bool = True, checked: bool =
             worktree = _existing(site, root, repository, ground, holding, confined=confined)
             worktree = worktree or _add(site, root, repository, ground, holding, confined=confined)
             yield Workspace(root, worktree.tree, subfolder(worktree.tree, repository), holding, worktree)
+
+
+@contextmanager
+def joined(site: Site, task_id: str, leads: Workspace) -> Iterator[Workspace]:
+    """A teammate's view of its Lead's workspace. Only the host's own folder, with the agent's home, is its own."""
+    root = root_of(site, task_id)
+    with locked(named_lock(site.home, root)) as holding:
+        root.mkdir(0o700, exist_ok=True)
+        yield replace(leads, root=root, holding=(*leads.holding, holding))
 
 
 def subfolder(tree: Path, repository: Repository) -> Path:
@@ -151,6 +161,10 @@ def _add(
     outer, tree, ready = replace(repository.git, holding=holding), root / "tree", root / "ready"
     branch = ground.branch or branch_name(ground.task_id, ground.title)
     start, base = _start(outer, ground, branch)
+    trunk_commit = None
+    if start and ground.groundwork and not ground.start_point:
+        trunk_commit, start = base, _with_groundwork(site, repository, start, ground)
+        base = start
     if start and ground.to_merge and not ground.start_point:
         message = f"Begin to land accepted work\n\nKingdom-Task: {ground.task_id}\n"
         start = merging.merge(site, repository, start, ground.to_merge, message).commit
@@ -165,11 +179,26 @@ def _add(
     git_dir = (tree / (tree / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
     git = drivers.guarded(outer.at(tree, git_dir), repository, site, confined=confined)
     git("read-tree", "--reset", "-u", "HEAD")
-    worktree = Worktree(root, repository, git, branch, base)
+    worktree = Worktree(root, repository, git, branch, base, trunk_commit)
     for folder in submodules.fill(git, repository.checkout):
         worktree.note_furnished(worktree.files_in(folder))
     ready.write_text(str(git_dir))
     return worktree
+
+
+def _with_groundwork(site: Site, repository: Repository, start: str, ground: Ground) -> str:
+    for commit in ground.groundwork:
+        if merging.contains(repository.git, commit, start):
+            start = commit
+        elif not merging.contains(repository.git, start, commit):
+            message = f"Begin from the work of a dependency\n\nKingdom-Task: {ground.task_id}\n"
+            merge = merging.merge(site, repository, start, commit, message)
+            if merge.conflicts:
+                raise WorkspaceError(
+                    f"The work of its dependencies conflicts in {', '.join(merge.conflicts[:10])}. Land them first."
+                )
+            start = merge.commit
+    return start
 
 
 def _start(git: Git, ground: Ground, branch: str) -> tuple[str | None, str]:

@@ -41,6 +41,7 @@ class Worktree:
     git: Git
     branch: str
     base_commit: str
+    trunk_commit: str | None = None  # if the base holds work that is not on the territory's branch
 
     @property
     def tree(self) -> Path:

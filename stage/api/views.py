@@ -7,6 +7,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
+from governance.rules.text import timestamp
 from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
 from stage.contract import bodies, commands, findings, reads
@@ -55,7 +56,7 @@ class Commands(APIView):
         body = read_body(request)
         if name not in commands.COMMANDS:
             raise TransportError(404, "UNKNOWN_COMMAND", f"The commands are: {', '.join(commands.COMMANDS)}.")
-        reply = commands.COMMANDS[name].reply(caller_of(request), body)
+        reply = commands.COMMANDS[name].reply(caller_of(request), body, request.headers.get("Idempotency-Key"))
         if reply["ok"] and body.get("wait"):
             return hold(_answer(reply), math.inf, then=reverse("outcome", args=[reply["execution"]["executionId"]]))
         return _answer(reply)
@@ -86,6 +87,25 @@ class CheckRuns(APIView):
 
     def get(self, request: Request, task_id: str) -> Response:
         return Response(findings.check_runs(caller_of(request), task_id, **self.query.read(read_query(request))))
+
+
+class SchedulePreview(APIView):
+    query = bodies.PreviewQuery()
+
+    def get(self, request: Request) -> Response:
+        return Response({"times": [*map(timestamp, reads.schedule_preview(**self.query.read(read_query(request))))]})
+
+
+class Occurrences(APIView):
+    query = bodies.OccurrencesQuery()
+
+    def get(self, request: Request, task_id: str) -> Response:
+        return Response(reads.occurrences(task_id, **self.query.read(read_query(request))))
+
+
+class Conversation(APIView):
+    def get(self, request: Request, execution_id: str) -> Response:
+        return Response(reads.conversation(execution_id))
 
 
 class TrackRecord(APIView):

@@ -8,10 +8,24 @@ from pathspec import GitIgnoreSpec
 from rest_framework import serializers
 
 from governance.executors.registry import EXECUTORS
+from governance.rules.cron import Rule, zones
 from governance.rules.errors import Code
 from governance.rules.permissions import Permission
 from governance.rules.states import Decision, Role, TaskStatus
-from stage.contract.fields import LARGEST, Amount, Argument, Fields, Group, Many, Name, Switch, Text, Whole, Word
+from stage.contract.fields import (
+    LARGEST,
+    Amount,
+    Argument,
+    Fields,
+    Group,
+    Many,
+    Moment,
+    Name,
+    Switch,
+    Text,
+    Whole,
+    Word,
+)
 
 
 class Body(Fields):
@@ -79,6 +93,16 @@ class Checked(Body):
         return checks
 
 
+class Tag(Group):
+    """A name alone stands for a tag with no hint."""
+
+    name = Text(32, required=True)
+    prompt_prefix = Text(200)
+
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value({"name": data} if isinstance(data, str) else data)
+
+
 class Content(Checked):
     description = Text()
     acceptance_criteria = Text()
@@ -90,6 +114,17 @@ class Content(Checked):
     reuse_session = Switch()
     handover = Handover()
     limits = Limits()
+    team_run = Switch()
+    tags = Many(Tag(), 8)
+    depends_on = Many(Name(required=True), 200)
+
+    def validate_tags(self, tags: list[dict[str, str]]) -> list[dict[str, str]]:
+        if len({tag["name"].casefold() for tag in tags}) < len(tags):
+            raise serializers.ValidationError("must have different names")
+        return tags
+
+    def validate_depends_on(self, task_ids: list[str]) -> list[str]:
+        return list(dict.fromkeys(task_ids))
 
 
 class Plan(Content):
@@ -130,6 +165,31 @@ class Review(OnTask):
 
 class Reasoned(OnTask):
     reason = Text()
+
+
+class AcceptTree(Reasoned):
+    revision = Whole(0, 2**63 - 1)
+
+
+class Timed(Fields):
+    cron = Name()
+    time_zone = Name()
+
+    def validate_cron(self, text: str | None) -> str | None:
+        try:
+            return " ".join(text.split()) if text and Rule.read(text) else None
+        except ValueError as flaw:
+            raise serializers.ValidationError(str(flaw)) from None
+
+    def validate_time_zone(self, name: str | None) -> str | None:
+        if name and name.lower() not in zones():
+            raise serializers.ValidationError("must be the IANA name of a zone, such as Europe/Berlin")
+        return name and zones()[name.lower()]
+
+
+class SetSchedule(OnTask, Timed):
+    enabled = Switch()
+    despite_review = Switch()
 
 
 class Reassign(Assign):
@@ -257,8 +317,21 @@ class TasksQuery(Fields):
     status = Word(TaskStatus)
     territory_id = Name()
     parent_id = Name()
+    tag = Name()
+    archived = Word(["false", "true", "any"])
     q = Name()
     cursor = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
+
+
+class PreviewQuery(Timed):
+    cron = Name(required=True)
+    after = Moment()
+    count = serializers.IntegerField(min_value=1, max_value=1000, default=5)
+
+
+class OccurrencesQuery(Fields):
+    before = serializers.IntegerField(min_value=1, max_value=2**63 - 1, required=False)
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
 
 

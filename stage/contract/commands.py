@@ -13,9 +13,13 @@ from governance.actions import (
     people,
     permissions,
     planning,
+    repeats,
+    schedules,
+    shelving,
     tasks,
     territories,
     tokens,
+    verdicts,
 )
 from governance.actions.entry import Action, Receipt
 from governance.models import Event, Execution, reading
@@ -32,17 +36,22 @@ class Command:
     action: Action[...]
     body: Fields
 
-    def run(self, caller: Caller, body: Mapping[str, Any]) -> Receipt:
+    def _fields(self, caller: Caller, body: Mapping[str, Any]) -> dict[str, Any]:
         try:
             fields = self.body.read(body)
         except Refusal:
             self.action.authorise(caller)  # a refusal of the role comes first
             raise
         fields.pop("wait", None)  # how long to keep the caller is up to each interface
-        return self.action(caller, **fields)
+        return fields
 
-    def reply(self, caller: Caller, body: Mapping[str, Any]) -> Shape:
+    def run(self, caller: Caller, body: Mapping[str, Any]) -> Receipt:
+        return self.action(caller, **self._fields(caller, body))
+
+    def reply(self, caller: Caller, body: Mapping[str, Any], idempotency_key: str | None = None) -> Shape:
         try:
+            if idempotency_key:
+                return repeats.once(self.action, caller, self._fields(caller, body), idempotency_key, _reply)
             return _reply(self.run(caller, body))
         except Refusal as refusal:
             return _reply(Receipt(refusal.message), refusal.code)
@@ -52,13 +61,20 @@ COMMANDS = {
     "plan": Command(planning.plan, bodies.Plan()),
     "assign": Command(tasks.assign, bodies.Assign()),
     "start": Command(executions.start, bodies.Start()),
-    "review": Command(tasks.review, bodies.Review()),
+    "review": Command(verdicts.review, bodies.Review()),
     "execution.pause": Command(executions.pause, bodies.OnExecution()),
     "execution.resume": Command(executions.resume, bodies.OnExecution()),
     "execution.abort": Command(executions.abort, bodies.OnExecution()),
     "task.update": Command(planning.update, bodies.UpdateTask()),
     "task.move": Command(planning.move, bodies.Move()),
     "task.set_parent": Command(planning.set_parent, bodies.SetParent()),
+    "task.duplicate": Command(planning.duplicate, bodies.OnTask()),
+    "task.archive": Command(shelving.archive, bodies.OnTask()),
+    "task.restore": Command(shelving.restore, bodies.OnTask()),
+    "task.delete": Command(shelving.delete, bodies.OnTask()),
+    "task.settle": Command(executions.settle, bodies.Reasoned()),
+    "task.accept_tree": Command(verdicts.accept_tree, bodies.AcceptTree()),
+    "schedule.set": Command(schedules.set_schedule, bodies.SetSchedule()),
     "permission.confirm": Command(permissions.confirm, bodies.Confirm()),
     "task.abandon": Command(tasks.abandon, bodies.Reasoned()),
     "task.reassign": Command(tasks.reassign, bodies.Reassign()),

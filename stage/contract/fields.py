@@ -1,6 +1,8 @@
 """Strict fields for what callers send. DRF's own would read 1 as "1" and "no" as false."""
 
+import re
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, cast
 
@@ -94,6 +96,18 @@ class Switch(serializers.BooleanField):
         if not isinstance(data, bool):
             raise serializers.ValidationError("must be true or false")
         return data
+
+
+class Moment(serializers.DateTimeField):
+    def __init__(self) -> None:
+        super().__init__(required=False, default_timezone=UTC)
+
+    def to_internal_value(self, value: Any) -> datetime:
+        # In a query, the plus sign of an offset arrives as a space.
+        moment = super().to_internal_value(re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{3}) ", "+", value))
+        if not 1900 <= moment.year <= 4000:
+            raise serializers.ValidationError("must be between the years 1900 and 4000")
+        return moment
 
 
 class Many(serializers.ListField):

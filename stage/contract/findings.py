@@ -92,7 +92,9 @@ def track_record() -> list[Shape]:
     with reading():
         names = dict(Binding.objects.values_list("pk", "role_name"))
         rows: list[Any] = list(
-            Execution.objects.values("worker", "model").annotate(
+            Execution.objects.exclude(claim__by_lead=True)
+            .values("worker", "model")
+            .annotate(
                 attempts=Count("pk"),
                 crashes=Count("pk", filter=Q(state=ExecutionState.FAILED)),
                 claims=Count("claim"),

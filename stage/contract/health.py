@@ -13,10 +13,12 @@ from governance.models import Binding, Territory
 from governance.rules.agents import Agent
 from governance.rules.errors import Refusal
 from governance.rules.states import Role, TerritoryStatus
+from governance.runtime.vigil import wakefulness
 from governance.workspace.confinement.mechanisms import MECHANISMS, choose
 from governance.workspace.environment import picked
 from governance.workspace.git import Git, WorkspaceError
 from governance.workspace.homes import secrets_in
+from governance.workspace.inhibitor import Wakefulness
 from governance.workspace.workspaces import repository_at
 
 OLDEST_GIT = (2, 38)
@@ -29,7 +31,7 @@ class Finding(NamedTuple):
 
 
 def findings() -> Iterator[Finding]:
-    for look in (_git, _confinement, _agents, _workers, _territories, _disk):
+    for look in (_git, _confinement, _agents, _workers, _territories, _disk, _sleep):
         yield from look()
 
 
@@ -71,7 +73,7 @@ def _agents() -> Iterator[Finding]:
 
 
 def _workers() -> Iterator[Finding]:
-    workers = [seat for seat in Binding.objects.seated() if seat.role_type == Role.WORKER]
+    workers = Binding.objects.seated(Role.WORKER)
     if not workers:
         yield Finding("note", "Workers", "None is seated yet.")
     for seat in workers:
@@ -110,3 +112,17 @@ def _disk() -> Iterator[Finding]:
         yield Finding(
             "note", "Disk", f"{home / 'set-aside'} holds files that could not be committed. Look, then delete."
         )
+
+
+def _sleep() -> Iterator[Finding]:
+    state = wakefulness()
+    words = {
+        Wakefulness.DISABLED: "The machine may fall asleep. KINGDOM_PREVENT_IDLE_SLEEP=true keeps it awake.",
+        Wakefulness.IDLE: "Nothing runs or is scheduled, so the machine may fall asleep.",
+        Wakefulness.ACQUIRING: "Kingdom is asking the system to stay awake.",
+        Wakefulness.ACTIVE: "The machine is kept from idle sleep. Closing its lid still sends it to sleep.",
+        Wakefulness.ERROR: "The system has refused to stay awake. Kingdom keeps asking.",
+        Wakefulness.UNSUPPORTED: "Kingdom cannot keep this machine awake. It needs systemd-inhibit or caffeinate.",
+    }
+    works = state in (Wakefulness.IDLE, Wakefulness.ACQUIRING, Wakefulness.ACTIVE)
+    yield Finding("ok" if works else "note", f"Keeping awake: {state}", words[state])

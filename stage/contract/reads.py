@@ -1,16 +1,20 @@
 """The contract's read views. Each sees the ledger at one revision."""
 
 import threading
+from datetime import datetime
+from itertools import islice
 from typing import Any
 
 import orjson
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from governance.actions.gate import Grant
-from governance.models import Event, Execution, Kingdom, Review, Task, Territory, reading
-from governance.rules.states import ExecutionState, TaskStatus
+from governance.models import Event, Execution, Kingdom, Occurrence, Review, Task, TeamMessage, Territory, reading
+from governance.models.task import SHOWN
+from governance.rules.cron import Rule
+from governance.rules.states import ExecutionState, Shelf
 from governance.rules.text import timestamp
 from stage.contract import shapes
 from stage.contract.scene import read_scene
@@ -38,11 +42,16 @@ class RenderedTasks:
         if known and not Event.objects.filter(seq=known.seq, id=known.id).exists():  # another ledger was restored
             self._json, known = {}, None
         # A heartbeat changes a live execution with no event.
-        changed = Task.objects.shown().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
+        changed = Task.objects.with_deleted().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
         rendered = sorted(
-            (row.created_seq, row.pk, _compact(shapes.task(row))) for row in changed.order_by().iterator()
+            (row.created_seq, row.pk, b"" if row.deleted_at else _compact(shapes.task(row)))
+            for row in changed.select_related(*SHOWN).iterator()
         )
-        self._json.update((task_id, text) for _, task_id, text in rendered)
+        for _, task_id, text in rendered:
+            if text:
+                self._json[task_id] = text
+            else:
+                self._json.pop(task_id, None)
         self._as_of = newest
         return orjson.Fragment(b"[%b]" % b",".join(self._json.values()))
 
@@ -76,14 +85,15 @@ def queue(scene: Scene) -> Shape:
     held = {seat.pk for seat in scene.seats if seat.held_until}
     running = [run for run in scene.live if run.runner]
     busy = {run.folder for run in running} - {None}
-    waiting = [
-        {
-            "executionId": run.pk,
-            "waitsFor": "hold" if run.worker_id in held else "folder" if run.folder in busy else "slot",
-        }
-        for run in scene.live
-        if run.state == ExecutionState.STARTING
-    ]
+    dependent = set(Execution.objects.live().filter(task__awaits_dependencies=True).values_list("pk", flat=True))
+
+    def waits_for(run: Execution) -> str:
+        if (run.lead_id or run.pk) in dependent:
+            return "dependency"
+        return "hold" if run.worker_id in held else "folder" if run.folder in busy else "slot"
+
+    starting = [run for run in scene.live if run.state == ExecutionState.STARTING]
+    waiting = [{"executionId": run.pk, "waitsFor": waits_for(run)} for run in starting]
     return {"concurrency": settings.KINGDOM_CONCURRENCY, "running": len(running), "waiting": waiting}
 
 
@@ -141,10 +151,18 @@ def events(since: int, limit: int) -> Shape:
 
 
 def task_page(
-    *, limit: int, cursor: int = 0, status: TaskStatus | None = None, q: str | None = None, **exact: Any
+    *,
+    limit: int,
+    cursor: int = 0,
+    q: str | None = None,
+    tag: str | None = None,
+    archived: str | None = None,
+    **exact: Any,
 ) -> tuple[list[Shape], int | None]:
     """Tasks after the cursor, oldest first, and the cursor of the next page if there is one."""
-    rows = list(Task.objects.matching(status=status, words=q, **exact).filter(created_seq__gt=cursor)[: limit + 1])
+    shelved = {"any": {}, "true": {"lane": Shelf.ARCHIVED}}.get(archived or "", {"archived_at__isnull": True})
+    found = Task.objects.matching(words=q, tags=[tag] if tag else [], **shelved, **exact)
+    rows = list(found.filter(created_seq__gt=cursor)[: limit + 1])
     return [shapes.task(row) for row in rows[:limit]], rows[limit - 1].created_seq if len(rows) > limit else None
 
 
@@ -152,3 +170,29 @@ def events_of(execution: Execution) -> list[Event]:
     """All that happened in an execution, from its start."""
     rows = Event.objects.filter(target_id__in=[execution.pk, execution.task_id], seq__gte=execution.created_seq)
     return [row for row in rows.order_by("seq") if execution.pk in (row.target_id, row.payload.get("execution_id"))]
+
+
+def schedule_preview(
+    *, cron: str, count: int, time_zone: str | None = None, after: datetime | None = None
+) -> list[datetime]:
+    return list(islice(Rule.read(cron).times(time_zone or settings.TIME_ZONE, after or timezone.now()), count))
+
+
+def occurrences(task_id: str, *, limit: int, before: int | None = None) -> Shape:
+    """Newest first."""
+    with reading():
+        rows = Occurrence.objects.of(Task.objects.require(task_id))
+        return {
+            "results": [shapes.occurrence(row) for row in (rows.filter(event__lt=before) if before else rows)[:limit]]
+        }
+
+
+def messages_of(execution: Execution) -> QuerySet[TeamMessage]:
+    """What was said in the team that an execution is part of."""
+    said = TeamMessage.objects.filter(lead=execution.lead_id or execution.pk)
+    return said.select_related("sender__task", "recipient__task").order_by("pk")
+
+
+def conversation(execution_id: str) -> Shape:
+    with reading():
+        return {"results": [shapes.team_message(row) for row in messages_of(Execution.objects.require(execution_id))]}

@@ -30,7 +30,7 @@ def _recent(now: datetime) -> list[Event]:
 
 
 def _waiting(seats: list[Binding]) -> dict[str, Waiting]:
-    oldest = Task.objects.order_by("created_seq").values("pk")
+    oldest = Task.objects.filter(archived_at=None, lead=None).order_by("created_seq").values("pk")
     in_review = oldest.filter(territory=OuterRef("pk"), status=TaskStatus.REVIEW)[:1]
     at_rest = oldest.filter(worker=OuterRef("pk"), status=TaskStatus.RUNNING, latest_execution__ended_at__isnull=False)
     heads = Territory.objects.values_list(Subquery(in_review)).union(

@@ -7,7 +7,19 @@ from typing import Any
 from django.conf import settings
 
 from governance.actions.gate import Grant
-from governance.models import Binding, Claim, Event, Execution, Kingdom, Review, Task, Territory
+from governance.models import (
+    Binding,
+    Claim,
+    Event,
+    Execution,
+    Kingdom,
+    Occurrence,
+    Review,
+    RunGroup,
+    Task,
+    TeamMessage,
+    Territory,
+)
 from governance.rules.callers import AuthMode
 from governance.rules.text import timestamp
 from stage.projection import Actor
@@ -118,6 +130,57 @@ def task(row: Task) -> Shape:
         "reuseSession": row.reuse_session,
         "handover": camel(row.handover) or None,
         "limits": camel(row.limits),
+        "teamRun": row.team_run,
+        "tags": [camel(tag) for tag in row.tags],
+        "dependsOn": row.depends_on,
+        "awaitsDependencies": row.awaits_dependencies,
+        "hitch": row.hitch,
+        "schedule": row.schedule and schedule(row),
+        "runGroup": row.latest_run and run_group(row.latest_run),
+        "leadTaskId": row.lead_id,
+        "archivedAt": timestamp(row.archived_at),
+    }
+
+
+def schedule(row: Task) -> Shape:
+    return {
+        "lastTriggeredAt": None,
+        **camel(row.schedule or {}),
+        "nextRunAt": timestamp(row.next_run_at),
+        "lastTaskId": row.last_copy_id,
+    }
+
+
+def occurrence(row: Occurrence) -> Shape:
+    return {
+        "seq": row.event_id,
+        "templateTaskId": row.template_id,
+        "dueAt": timestamp(row.due_at),
+        "outcome": row.outcome,
+        "taskId": row.task_id,
+        "code": row.code,
+        "reason": row.reason,
+        "createdAt": timestamp(row.event.created_at),
+    }
+
+
+def run_group(row: RunGroup) -> Shape:
+    return {
+        "runGroupId": row.pk,
+        "size": row.size,
+        "state": row.state,
+        "detail": row.detail,
+        "startedAt": timestamp(row.started_at),
+        "endedAt": timestamp(row.ended_at),
+    }
+
+
+def team_message(row: TeamMessage) -> Shape:
+    return {
+        "from": row.sender.team_name,
+        "to": row.recipient and row.recipient.team_name,
+        "text": row.text,
+        "createdAt": timestamp(row.created_at),
     }
 
 
@@ -133,6 +196,7 @@ def claim(row: Claim) -> Shape:
         "risks": row.risks,
         "createdAt": timestamp(row.created_at),
         "commit": row.commit,
+        "byLead": row.by_lead,
         "evidence": evidence(row),
     }
 
@@ -166,6 +230,9 @@ def execution(row: Execution) -> Shape:
         "heartbeatAt": timestamp(row.heartbeat_at or row.started_at),
         "endedAt": timestamp(row.ended_at),
         "pausePending": row.pause_pending,
+        "runGroupId": row.run_group_id,
+        "leadExecutionId": row.lead_id,
+        "teamName": row.team_name,
         "permission": row.permission,
         "model": row.model,
         "activity": row.activity if row.ended_at is None else None,

@@ -1,4 +1,5 @@
 import shlex
+import zlib
 from datetime import datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
-from stage.views import sentences, vocabulary
+from stage.views import schedules, sentences, vocabulary
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 register = template.Library()
 register.filter("sentence", lambda text: sentences.translated(text or ""))
 register.filter("shell", shlex.join)
+register.filter("in_words", schedules.in_words)
 
 
 @register.filter
@@ -102,3 +104,13 @@ def switch(name: str, title: str, on: object = False, hint: str = "") -> dict[st
 def and_a_blank(rows: list[Any]) -> list[tuple[str, Any]]:
     """The rows of a list of checks, each with its fields' prefix, and an empty one to fill in."""
     return [(f"checks.{number}.", row) for number, row in enumerate([*rows, dict[str, Any]()])]
+
+
+@register.filter
+def and_blank_tags(tags: list[Any]) -> list[tuple[str, Any]]:
+    return [(f"tags.{number}.", tag) for number, tag in enumerate([*tags, dict[str, Any](), dict[str, Any]()][:8])]
+
+
+@register.filter
+def hue(name: str) -> int:
+    return zlib.crc32(name.casefold().encode()) % 6

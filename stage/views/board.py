@@ -6,15 +6,18 @@ from django.db.models import Count
 from django.http import HttpRequest
 from django.utils import timezone
 
-from governance.models import LaneCount, Task, Territory
-from governance.rules.states import Lane, Role, TerritoryStatus
+from governance.models import LaneCount, Tag, Task, Territory
+from governance.rules.states import Lane, Role, Shelf, TerritoryStatus
 from stage.contract.scene import read_scene
 from stage.projection import Scene, project
 from stage.views import visual_map
 from stage.views.frame import Context, number, page, words
 
-CARDS = 10
+CARDS, TAGS, ARCHIVED = 10, 200, 50
 ACTIVITY_MS = 2000  # what a worker is doing changes with no event
+
+
+Counts = dict[Lane | Shelf, int]
 
 
 class Column(NamedTuple):
@@ -33,7 +36,7 @@ def home(request: HttpRequest) -> Context:
     court, knights = visual_map.figures(actors)
     territories = list(Territory.objects.order_by("created_seq"))
     active = [each for each in territories if each.status == TerritoryStatus.ACTIVE]
-    chosen = {name: words(request, name) for name in ("q", "territory", "worker")}
+    chosen = {name: words(request, name) for name in ("q", "territory", "worker", "tag", "parent", "roots")}
     fading = [actor.remaining_ms for actor in actors if actor.remaining_ms]
     everything = LaneCount.objects.of()
     return {
@@ -45,19 +48,27 @@ def home(request: HttpRequest) -> Context:
         "territories": territories,
         "active": active,
         "chosen": chosen,
-        "columns": _columns(request, chosen),
+        "tags": list(Tag.objects.in_use()[:TAGS]),
+        "under": Task.objects.filter(pk=chosen["parent"]).first() if chosen["parent"] else None,
+        "archived": everything[Shelf.ARCHIVED],
+        "columns": _columns(request, chosen, everything),
         "guide": None if everything[Lane.DONE] else _guide(scene, active, everything),
         "stale_in": min([*fading, *(ACTIVITY_MS for run in scene.live if run.runner)], default=None),
     }
 
 
-def _columns(request: HttpRequest, chosen: dict[str, str]) -> list[Column]:
-    territory, worker = chosen["territory"] or None, chosen["worker"] or None
-    found = Task.objects.matching(words=chosen["q"], territory=territory, worker=worker)
-    if chosen["q"] or worker:
+def _columns(request: HttpRequest, chosen: dict[str, str], everything: Counts) -> list[Column]:
+    exact = {name: chosen[name] or None for name in ("territory", "worker", "parent")}
+    found = Task.objects.matching(
+        words=chosen["q"],
+        tags=[chosen["tag"]] if chosen["tag"] else [],
+        parent__isnull=True if chosen["roots"] else None,
+        **exact,
+    )
+    if any(value for name, value in chosen.items() if name != "territory"):
         counts = dict(found.order_by().values_list("lane").annotate(total=Count("*")))
     else:
-        counts = {lane.value: total for lane, total in LaneCount.objects.of(territory).items()}
+        counts = LaneCount.objects.of(exact["territory"]) if exact["territory"] else everything
 
     def link(lane: Lane, before: int | None) -> str:
         query = request.GET.copy()
@@ -84,7 +95,17 @@ def _columns(request: HttpRequest, chosen: dict[str, str]) -> list[Column]:
     ]
 
 
-def _guide(scene: Scene, territories: list[Territory], counts: dict[Lane, int]) -> Context:
+@page("board/archive.html")
+def archive(request: HttpRequest) -> Context:
+    found = Task.objects.matching(words=words(request, "q"), lane=Shelf.ARCHIVED).order_by("-changed_seq")
+    rows = list(
+        (found.filter(changed_seq__lt=before) if (before := number(request, "before")) else found)[: ARCHIVED + 1]
+    )
+    older = rows[ARCHIVED - 1].changed_seq if rows[ARCHIVED:] else None
+    return {"section": "board", "q": words(request, "q"), "tasks": rows[:ARCHIVED], "older": older}
+
+
+def _guide(scene: Scene, territories: list[Territory], counts: Counts) -> Context:
     """The steps from an empty home to a first accepted task."""
     return {
         "seats": {seat.role_type for seat in scene.seats} == set(Role),

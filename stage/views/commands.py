@@ -55,7 +55,7 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _start(request: HttpRequest, task: Task) -> None:
-    if task.status == TaskStatus.CREATED:
+    if not task.offers.include("start") and task.status == TaskStatus.CREATED:
         _run(request, "assign", task_id=task.pk)
     _run(request, "start", task_id=task.pk)
 

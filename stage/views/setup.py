@@ -32,7 +32,7 @@ def territory(request: HttpRequest, territory_id: str) -> Context:
         "tab": "territories",
         "territory": found,
         "suggestions": [] if found.checks else findings.suggested_checks(found),
-        "supervisors": [seat for seat in Binding.objects.seated() if seat.role_type == Role.SUPERVISOR],
+        "supervisors": Binding.objects.seated(Role.SUPERVISOR),
         "default_limits": PER_EXECUTION | PER_DAY,
     }
 

@@ -1,27 +1,24 @@
 """A task's page, its form, and the review desk."""
 
-from django.db.models import QuerySet
+from django.conf import settings
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from governance.actions import gate
 from governance.actions.gate import Grant
-from governance.models import Binding, CheckRun, Event, Task, Territory
+from governance.models import Binding, CheckRun, Event, Occurrence, Task, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.limits import PER_EXECUTION
 from governance.rules.permissions import Permission
 from governance.rules.states import Role, TaskStatus, TerritoryStatus
 from stage.contract import findings, reads
-from stage.contract.attention import to_review
 from stage.views.board import ACTIVITY_MS
 from stage.views.frame import Context, number, page, words
+from stage.views.picture import picture_of
 
-SHOWN = 50
-
-
-def _workers() -> list[Binding]:
-    return [seat for seat in Binding.objects.seated() if seat.role_type == Role.WORKER]
+SHOWN, MESSAGES = 50, 200
 
 
 @page("task/page.html")
@@ -43,12 +40,19 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
             "cost": sum(run.cost_usd for run in attempts),
             "seconds": sum(run.seconds for run in attempts),
         },
-        "events": events.exclude(type__in=["SESSION_STARTED", "SESSION_RUNNING", "SESSION_FAILED"])[:SHOWN],
-        "children": list(task.children.order_by("created_seq")[:SHOWN]),
+        "events": events.exclude(
+            type__in=["SESSION_STARTED", "SESSION_RUNNING", "SESSION_FAILED", "TEAM_MESSAGE_SENT"]
+        )[:SHOWN],
+        "picture": picture_of(task),
+        "subtasks": dict(task.children.filter(archived_at=None).values_list("lane").annotate(total=Count("*"))),
+        "takes_subtasks": len([*task.lineage()]) <= settings.KINGDOM_MAX_SUBTASK_DEPTH,
+        "occurrences": Occurrence.objects.of(task)[:5] if task.schedule else None,
+        "occurrence": Occurrence.objects.filter(task=task).select_related("template").first(),
+        "conversation": reads.messages_of(watched).reverse()[:MESSAGES] if watched and watched.team_name else None,
         "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
-        "workers": _workers(),
+        "workers": Binding.objects.seated(Role.WORKER),
         "grant": grant,
-        "to_confirm": [(each, gate.worker_of(each), gate.model_of(each)) for each in grant.covered]
+        "to_confirm": list(zip(grant.covered, grant.workers, map(gate.model_of, grant.covered), strict=True))
         if grant.can_be_confirmed
         else None,
         "merged_runs": _runs(task.latest_claim_id).filter(stage=CheckRun.Stage.MERGED, passed=False)
@@ -66,8 +70,9 @@ def _form(task: Task) -> Context:
     return {
         "task": task,
         "territories": Territory.objects.filter(status=TerritoryStatus.ACTIVE).order_by("created_seq"),
-        "workers": _workers(),
+        "workers": Binding.objects.seated(Role.WORKER),
         "permissions": list(Permission),
+        "needs": Task.objects.filter(pk__in=task.depends_on).order_by("created_seq"),
         "default_limits": PER_EXECUTION,
     }
 
@@ -83,12 +88,21 @@ def edit(request: HttpRequest, task_id: str) -> Context:
     return _form(Task.objects.require(task_id))
 
 
+@page("task/candidates.html", part=True)
+def candidates(request: HttpRequest) -> Context:
+    """Tasks to depend on: those ticked already, then the newest that match. A template's parts are for each other."""
+    ticked = Task.objects.filter(pk__in=[each for each in request.GET.getlist("depends_on")[:200] if "\0" not in each])
+    found = Task.objects.matching(words=words(request, "find"), archived_at__isnull=True, schedule__isnull=True)
+    found = found.exclude(pk__in=[words(request, "task_id"), *(each.pk for each in ticked)])
+    return {"needs": ticked.order_by("created_seq"), "others": found.order_by("-created_seq")[:8]}
+
+
 @require_safe
 def next_review(request: HttpRequest) -> HttpResponse:
     """The oldest claim that waits, after the one just seen."""
     if getattr(request, "htmx", False):  # a redraw must not turn this page into a desk whose claim could change
         return _all_reviewed(request)
-    waiting = to_review()
+    waiting = Task.objects.in_review()
     task = waiting.filter(created_seq__gt=number(request, "after")).first() or waiting.first()
     return (
         redirect("desk", task.pk, task.latest_claim.attempt_no)
@@ -120,6 +134,8 @@ def desk(request: HttpRequest, task_id: str, attempt_no: int) -> Context:
             each["message"] for each in claim.evidence.flags if each["message"] not in claim.evidence.summary
         ],
         "earlier": earlier,
+        "teammates": task.team[1:],
+        "open_subtasks": Task.objects.open_subtasks(task)[:5],
         "is_open": task.status == TaskStatus.REVIEW and task.latest_claim_id == claim.pk,
     }
 

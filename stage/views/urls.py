@@ -1,6 +1,6 @@
 from django.urls import path
 
-from stage.views import board, commands, diffs, records, setup, signing_in, tasks
+from stage.views import board, commands, diffs, records, schedules, setup, signing_in, tasks
 
 urlpatterns = [
     path("", board.home, name="home"),
@@ -8,6 +8,7 @@ urlpatterns = [
     path("drop", commands.drop, name="drop"),
     path("review", tasks.next_review, name="next-review"),
     path("tasks/new", tasks.new, name="new-task"),
+    path("tasks/candidates", tasks.candidates, name="candidates"),
     path("tasks/<task_id>", tasks.task_page, name="task"),
     path("tasks/<task_id>/edit", tasks.edit, name="edit-task"),
     path("tasks/<task_id>/review/<int:attempt_no>", tasks.desk, name="desk"),
@@ -15,6 +16,10 @@ urlpatterns = [
     path("tasks/<task_id>/diff/lines", diffs.more_lines, name="diff-lines"),
     path("tasks/<task_id>/output/<int:run_id>", tasks.check_output, name="check-output"),
     path("executions/<execution_id>/transcript", tasks.transcript, name="transcript"),
+    path("tasks/<task_id>/schedule", schedules.edit, name="schedule"),
+    path("schedules", schedules.every_schedule, name="schedules"),
+    path("schedules/preview", schedules.preview, name="schedule-preview"),
+    path("archive", board.archive, name="archive"),
     path("insights", records.insights, name="insights"),
     path("log", records.log, name="log"),
     path("settings", setup.territories, name="territories"),

@@ -16,6 +16,12 @@ on("done", "form:not([data-keep])", (form) => {
 });
 on("click", ".toast", (toast) => toast.replaceChildren());
 
+on("click", "[data-fills]", (button) => {
+  const field = button.form.elements[button.dataset.fills];
+  field.value = button.value;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
 let typing;
 on("input", "[data-filters]", (form) => {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));

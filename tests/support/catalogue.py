@@ -9,11 +9,17 @@ from tests.support.machine import ROOT
 SPEAKERS = {"Refusal", "Failed", "Interrupted", "WorkspaceError", "SetUpFailed", "Finding", "Flag", "Ruling"}
 SPEAKERS |= {"ValidationError", "MalformedClaim", "abstain", "Caller", "supervised"}
 SPEAKING_FILES = ("evidence/verdicts.py", "confinement/mechanisms.py", "rules/limits.py", "contract/health.py")
-SPEAKING_FILES += ("workspace/checks.py", "actions/gate.py", "rules/text.py", "contract/fields.py")
+SPEAKING_FILES += ("workspace/checks.py", "actions/gate.py", "rules/text.py", "contract/fields.py", "rules/cron.py")
 SPOKEN_NAMES = {"message", "cause", "how", "problem", "remedy", "flaw", "detail", "title", "done", "note"}
 # Names, and text that goes to git or a shell.
 NOT_FOR_READERS = {"Claude Code", "DeepSeek Harness", "Gemini CLI", "exit 0"}
-NOT_FOR_READERS |= {"Begin to land accepted work", "Kingdom-Task: {}", "Merge: {}"}
+NOT_FOR_READERS |= {
+    "Begin to land accepted work",
+    "Kingdom-Task: {}",
+    "Merge: {}",
+    "Begin from the work of a dependency",
+}
+NOT_FOR_READERS |= {"The claim was not taken: {}.", "Call {} again."}  # to an agent
 
 
 def labels():
