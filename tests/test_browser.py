@@ -248,3 +248,34 @@ def test_a_form_never_puts_its_fields_in_the_address(page, server):
     page.get_by_label("New task").fill("private")
     page.keyboard.press("Enter")
     assert (page.evaluate("window.stopped"), page.url) == (True, f"{server.url}/")
+
+
+def test_a_schedule_is_set_from_a_preset_with_its_words_and_times_shown(page, server):
+    task_id = server.planned()
+    page.goto(server.link)
+    page.goto(f"{server.url}/tasks/{task_id}")
+    page.get_by_role("link", name="Schedule", exact=True).click()
+    page.get_by_label("Cron rule").fill("0 25 * * *")
+    expect(page.locator("main")).to_contain_text("hour field")
+    page.get_by_label("Time zone").fill("Asia/Tokyo")
+    page.get_by_role("button", name="on Monday to Friday").click()
+    expect(page.locator("main")).to_contain_text("UTC+0900")
+    page.get_by_role("button", name="Save").click()
+    schedule = eventually(lambda: server.task(task_id)["schedule"])
+    assert (schedule["cron"], schedule["timeZone"], schedule["enabled"]) == ("0 9 * * MON-FRI", "Asia/Tokyo", True)
+
+
+def test_tags_and_dependencies_are_set_in_the_form_and_drawn(page, server):
+    needed = server.planned("Dig the well")
+    page.goto(server.link)
+    page.goto(f"{server.url}/tasks/new")
+    page.get_by_label("Title").fill("Draw water")
+    for section in page.locator("main details:not([open]) > summary").element_handles():
+        section.click()
+    page.get_by_label("Tag", exact=True).first.fill("chores")
+    page.get_by_label("Find a task").fill("well")
+    page.get_by_label("Dig the well").check()
+    page.get_by_role("button", name="Plan").click()
+    expect(page.locator("main svg a")).to_contain_text(["Dig the well", "Draw water"])
+    [task] = server.get("/api/tasks?tag=chores")["results"]
+    assert task["dependsOn"] == [needed]

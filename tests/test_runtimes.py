@@ -179,3 +179,46 @@ def test_a_pinned_model_is_the_one_that_is_called(kingdom, assigned):
     else:
         assert task["status"] == "REVIEW"
         assert {model.removeprefix("mock/") in call for call in called} == {True}
+
+
+def test_a_team_with_chinese_titles_exchanges_messages_and_a_silent_teammate_holds_nothing_open(
+    kingdom, assigned, word
+):
+    def send(to, text):
+        return {"tool": "team_send", "args": {"to": to, "text": text}}
+
+    def play(request):
+        """Each waits until it has read what the others wrote. No message's text is in any prompt."""
+        wait = {"tool": "team_wait", "args": {"seconds": 20}}
+        if "Your claim is handed in" in request:
+            return GOODBYE
+        if "You are its Lead" in request:
+            if "Others still at work" not in request and "Sent." not in request:
+                return send("all", "begin-now")
+            if "gate-is-mended" in request and "claims COMPLETED" in request and processes_with(word):
+                return claim(summary="All of it")
+            return {"tool": "team_wait", "args": {"seconds": 1}} if "gate-is-mended" in request else wait
+        if "SAY-NOTHING" in request:
+            return {"shell": f"{workers.lingering(word)}; sleep 600"}
+        if "begin-now" not in request:
+            return wait
+        if "gate.txt" not in request:
+            return {"shell": "echo mended > gate.txt"}
+        return claim(summary="My part") if "gate-is-mended" in request else send("lead", "gate-is-mended")
+
+    lead = assigned(play, title="修缮城堡", team_run=True)
+    speaker = kingdom.planned("修理城门", parent_task_id=lead)
+    silent = kingdom.planned("修理城墙", parent_task_id=lead, prompt="SAY-NOTHING")
+    task = kingdom.attempt(lead)
+
+    assert (task["status"], task["runGroup"]["state"]) == ("REVIEW", "completed"), task["latestExecution"]
+    names = [kingdom.task(each)["latestExecution"]["teamName"] for each in (lead, speaker, silent)]
+    said = kingdom.get(f"/api/executions/{task['latestExecution']['executionId']}/messages")["results"]
+    assert [(each["from"], each["to"], each["text"]) for each in said] == [
+        (names[0], None, "begin-now"),
+        (names[1], names[0], "gate-is-mended"),
+    ]
+    assert [kingdom.task(each)["resultSummary"] for each in (speaker, silent)] == ["My part", "All of it"]
+    assert (len(set(names)), processes_with(word)) == (3, [])
+    assert git(kingdom.repo, "show", f"{task['branch']}:gate.txt") == "mended"
+    assert "gate-is-mended" in kingdom.signed_in_page(f"/tasks/{lead}")

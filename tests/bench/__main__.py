@@ -146,12 +146,22 @@ class Timed:
                 self.times["Browser: command sent to card shown"].append(page.evaluate("window.arrival") / 1000 - began)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
-    parser.add_argument("--rounds", type=int, default=60)
-    parser.add_argument("--idle", type=int, default=70, help="seconds of quiet before the last start")
-    options = parser.parse_args()
+def time_the_board(folder, env):
+    print("\n| Mean, ms | Small | Large | Large ÷ small |\n|---|---|---|---|")
+    for kind, sizes in {"schedules": (100, 10_000), "tree": (50, 1000)}.items():
+        runs = []
+        for size in sizes:
+            home = {"KINGDOM_HOME": str(folder / f"{kind}-{size}"), "DJANGO_SETTINGS_MODULE": "kingdom_site.settings"}
+            argv = [sys.executable, "-m", "tests.bench.board", kind, str(size)]
+            runs.append(json.loads(subprocess.check_output(argv, env=env | home, cwd=ROOT)))
+        for label, small in runs[0].items():
+            large = runs[1][label]
+            print(
+                f"| {label} ({sizes[0]:,} and {sizes[1]:,}) | {small * 1000:.2f} | {large * 1000:.2f} | {large / small:.2f} |"
+            )
+
+
+def time_the_interfaces(options):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kingdom-bench-")))
         env, sites = clean_environment(folder) | {"KINGDOM_TRANSCRIPT_MB": "100"}, []
@@ -183,6 +193,21 @@ def main():
     print(
         "| Home page, compressed, kB |", " | ".join(f"{size:.1f}" for size in sizes), f"| {sizes[-1] / sizes[0]:.2f} |"
     )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
+    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--idle", type=int, default=70, help="seconds of quiet before the last start")
+    parser.add_argument("--only", choices=["interfaces", "board"])
+    options = parser.parse_args()
+    if options.only in (None, "interfaces"):
+        time_the_interfaces(options)
+    with tempfile.TemporaryDirectory(prefix="kingdom-bench-") as folder:
+        env = clean_environment(Path(folder))
+        if options.only in (None, "board"):
+            time_the_board(Path(folder), env)
 
 
 main()

@@ -1,7 +1,9 @@
 from django.test import Client
 from django.urls import reverse
+from huey.contrib.djhuey import HUEY
 
 from governance.actions import kingdom, reports, tokens
+from governance.actions.entry import Work
 from governance.rules.callers import COMMAND_LINE
 from governance.rules.claims import Claimed
 from governance.rules.states import Outcome, Role
@@ -31,6 +33,14 @@ class Court(Api):
         """All that the host has to do: examinations, reviews by agents and landings."""
         while due := [(work, subject_id) for work, chore in CHORES.items() for subject_id in chore.due()]:
             self.runner.do(*due[0])
+
+    def work_off(self):
+        """Take Huey's messages until none is left, as its consumer would."""
+        while message := HUEY.pending_count() and HUEY.dequeue():
+            if len(message.args) == 1:
+                self.runner.run(*message.args)
+            else:
+                self.runner.do(Work(message.args[0]), message.args[1])
 
     def evidence(self, task_id):
         """Run the next attempt and its checks."""

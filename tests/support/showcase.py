@@ -67,6 +67,19 @@ def fill(server, folder):
         "Rotate the deploy keys", seats["Gawain"], territory_id=docs, permission="danger-full-access", **brief
     )
     server.planned("Try a plugin system", territory_id=server.territory_id, backlog=True)
+
+    made["nightly"] = nightly = server.planned(
+        "Update the dependencies", territory_id=server.territory_id, tags=["upkeep", "依赖"]
+    )
+    server.do("schedule.set", task_id=nightly, cron="30 3 * * MON-FRI", time_zone="Europe/Berlin")
+    made["tree"] = tree = server.planned("Release 2.0", territory_id=server.territory_id, tags=["release"])
+    notes = server.planned(
+        "Write the release notes", parent_task_id=tree, depends_on=[made["Support negative numbers"]]
+    )
+    server.planned(
+        "Tag and publish", parent_task_id=tree, depends_on=[notes, server.planned("改版本号", parent_task_id=tree)]
+    )
+    server.do("task.archive", task_id=server.planned("Support Roman numerals", territory_id=server.territory_id))
     return made
 
 
@@ -79,6 +92,9 @@ def pages(server, made):
         "running": f"/tasks/{made['Cache the parsed expressions']}",
         "blocked": f"/tasks/{made['Explain the release steps']}",
         "confirm": f"/tasks/{made['full']}",
+        "tree": f"/tasks/{made['tree']}",
+        "template": f"/tasks/{made['nightly']}",
+        "schedule": f"/tasks/{made['nightly']}/schedule",
         "edit": f"/tasks/{made['full']}/edit",
         "territory": f"/settings/territories/{server.territory_id}",
     }
@@ -90,6 +106,8 @@ ALWAYS = {
     "new": "/tasks/new",
     "insights": "/insights",
     "log": "/log",
+    "schedules": "/schedules",
+    "archive": "/archive",
     "territories": "/settings",
     **{name: f"/settings/{name}" for name in ("seats", "people", "tokens", "machine")},
     "account": "/account",

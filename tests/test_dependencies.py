@@ -1,0 +1,80 @@
+"""A task waits until the work that it depends on has landed."""
+
+import pytest
+
+from governance.rules.claims import Failed
+from tests.support import workers
+from tests.support.repos import commit, git
+
+LIST_THEN_ADD = workers.shell("ls > seen; mv seen $KINGDOM_TASK_ID")
+
+
+def waits(court, task_id):
+    court.work_off()
+    return court.task(task_id)["latestExecution"]["state"] == "STARTING"
+
+
+@pytest.mark.parametrize("landing", ["merge", "branch"])
+def test_it_launches_by_itself_from_the_accepted_work_of_all_its_dependencies(bare_court, repo, landing):
+    court = bare_court.furnish(LIST_THEN_ADD, repo, landing=landing)
+    needed = [court.in_review(), court.in_review()]
+    court.start(waiting := court.assigned(depends_on=needed))
+    for task_id in needed:
+        assert waits(court, waiting)
+        assert [each["waitsFor"] for each in court.get("/api/snapshot")["queue"]["waiting"]] == ["dependency"]
+        court.do("review", task_id=task_id, decision="ACCEPT")
+    assert not waits(court, waiting)
+    task = court.task(waiting)
+    assert set(needed) <= set(git(repo, "show", f"{task['branch']}:{waiting}").split())
+    assert task["latestClaim"]["evidence"]["changedFiles"] == [waiting]
+
+
+def test_a_blocked_landing_holds_it_back_and_the_follow_up_takes_over(bare_court, repo):
+    court = bare_court.furnish(workers.shell("echo theirs > README.md"), repo)
+    needed = court.in_review()
+    court.start(waiting := court.assigned(depends_on=[needed]))
+    commit(repo, {"README.md": "mine"})
+    court.do("review", task_id=needed, decision="ACCEPT")
+    assert (waits(court, waiting), court.task(needed)["landing"]["state"]) == (True, "blocked")
+    follow_up = court.do("task.follow_up", task_id=needed)["task"]["taskId"]
+    assert court.task(waiting)["dependsOn"] == [follow_up]
+    court.attempt(follow_up)
+    court.do("review", task_id=follow_up, decision="ACCEPT")
+    assert not waits(court, waiting)
+
+
+def test_a_failed_dependency_is_put_before_a_person_until_it_is_run_again(court):
+    needed = court.assigned("Dig the well")
+    court.start(waiting := court.assigned(depends_on=[needed]))
+    court.report(court.taken(needed), Failed("It crashed."))
+    assert "“Dig the well”, which failed" in court.task(waiting)["hitch"]
+    assert "which failed" in court.signed_in().get("/").text
+    copy = court.do("task.rerun", task_id=needed)["task"]["taskId"]
+    assert (court.task(waiting)["hitch"], court.task(waiting)["dependsOn"]) == (None, [copy])
+    court.attempt(copy)
+    court.do("review", task_id=copy, decision="ACCEPT")
+    assert not waits(court, waiting)
+
+
+def test_the_members_of_a_run_take_their_turns(court):
+    root = court.assigned()
+    first = court.planned(parent_task_id=root)
+    second = court.planned(parent_task_id=root, depends_on=[first])
+    court.start(root)
+    assert (waits(court, first), waits(court, second)) == (False, True)
+    court.do("review", task_id=first, decision="ACCEPT")
+    assert (waits(court, second), court.task(root)["runGroup"]["state"]) == (False, "completed")
+
+
+def test_a_wait_that_could_never_end_is_refused(court):
+    first = court.planned()
+    second = court.planned(depends_on=[first])
+    child = court.planned(parent_task_id=first)
+    for task_id, needed in [(first, first), (first, second), (child, first), (child, second), (first, "nothing")]:
+        assert court.refusal("task.update", task_id=task_id, depends_on=[needed]) == "INVALID_DEPENDENCY"
+    assert court.refusal("plan", title="x", parent_task_id=first, depends_on=[second]) == "INVALID_DEPENDENCY"
+    assert court.refusal("task.set_parent", task_id=second, parent_task_id=first) == "INVALID_PARENT"
+    assert court.refusal("task.delete", task_id=court.task(court.planned(depends_on=[second]))["dependsOn"][0]) == (
+        "TASK_LOCKED"
+    )
+    court.do("task.update", task_id=first, depends_on=[child])
