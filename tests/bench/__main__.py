@@ -155,10 +155,8 @@ def time_the_board(folder, env):
             argv = [sys.executable, "-m", "tests.bench.board", kind, str(size)]
             runs.append(json.loads(subprocess.check_output(argv, env=env | home, cwd=ROOT)))
         for label, small in runs[0].items():
-            large = runs[1][label]
-            print(
-                f"| {label} ({sizes[0]:,} and {sizes[1]:,}) | {small * 1000:.2f} | {large * 1000:.2f} | {large / small:.2f} |"
-            )
+            large, label = runs[1][label], f"{label} ({sizes[0]:,} and {sizes[1]:,})"
+            print(f"| {label} | {small * 1000:.2f} | {large * 1000:.2f} | {large / small:.2f} |")
 
 
 def time_the_interfaces(options):
