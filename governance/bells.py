@@ -18,6 +18,7 @@ from django.conf import settings
 class Bell(StrEnum):
     LEDGER = "ledger"  # the revision has moved
     QUEUE = "queue"  # Huey holds a message
+    EXTENSIONS = "extensions"  # one was switched, or has new settings
     RUNNERS = "runners"  # a live execution is to pause, resume or stop
 
     @property

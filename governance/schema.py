@@ -1,5 +1,7 @@
 """Keeps the database's tables and triggers in step with the code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
@@ -36,3 +38,12 @@ def before_migrating(plan: list[Any], **_: Any) -> None:
 def after_migrating(**_: Any) -> None:
     if not _plan():  # the triggers fit only the newest tables
         triggers.install()
+
+
+@contextmanager
+def unguarded() -> Iterator[None]:
+    """For an import's transaction. No other connection ever sees the ledger without its triggers."""
+    assert connection.in_atomic_block
+    triggers.remove()
+    yield
+    triggers.install()

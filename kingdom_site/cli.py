@@ -1,32 +1,33 @@
-"""The `kingdom` command. It is Django's, with `serve` as the default and a short help."""
+"""The `kingdom` command. Those that call a server start without Django. The rest are Django's, `serve` by default."""
 
-import atexit
 import os
-import signal
 import sys
-import tempfile
-from importlib.metadata import version
-from pathlib import Path
 
-import django
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from kingdom_site.client import commands
 
-from governance.workspace.files import remove_tree
+HIDDEN = ("runserver", "extension")
 
 
 def main() -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "kingdom_site.settings"
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
+        from importlib.metadata import version
+
         print(f"kingdom {version('kingdom')}")
-        return
+    elif arguments and arguments[0] in commands.COMMANDS:
+        sys.exit(commands.run(arguments[0], arguments[1:]))
+    else:
+        _manage(arguments)
+
+
+def _manage(arguments: list[str]) -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "kingdom_site.settings"
     if arguments[:1] == ["demo"]:
-        folder = Path(tempfile.mkdtemp(prefix="kingdom-demo-"))
-        atexit.register(remove_tree, folder)
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: sys.exit())
-        os.environ["KINGDOM_HOME"] = str(folder / "home")
+        _take_a_passing_home()
     try:
         django.setup()
     except ImproperlyConfigured as error:
@@ -39,10 +40,27 @@ def main() -> None:
     execute_from_command_line(["kingdom", *arguments])
 
 
+def _take_a_passing_home() -> None:
+    import atexit
+    import signal
+    import tempfile
+    from pathlib import Path
+
+    from governance.workspace.files import remove_tree
+
+    folder = Path(tempfile.mkdtemp(prefix="kingdom-demo-"))
+    atexit.register(remove_tree, folder)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit())
+    os.environ["KINGDOM_HOME"] = str(folder / "home")
+
+
 def _help() -> str:
-    own = {
-        name: app for name, app in get_commands().items() if app in ("kingdom_site", "stage") and name != "runserver"
-    }
-    rows = [f"  {name:10}{load_command_class(app, name).help}" for name, app in sorted(own.items())]
+    from django.core.management import get_commands, load_command_class
+
+    own = {name: app for name, app in get_commands().items() if app in ("kingdom_site", "stage") and name not in HIDDEN}
+    here = [f"  {name:10}{load_command_class(app, name).help}" for name, app in sorted(own.items())]
+    calling = [f"  {name:10}{words}" for name, (words, _) in commands.COMMANDS.items()]
     footer = "`kingdom COMMAND --help` explains one. `kingdom help` lists Django's commands too."
-    return "\n".join(["usage: kingdom [COMMAND] [OPTIONS]", "", *rows, "", footer])
+    sections = ["On this home:", *here, "", "With a running server:", *calling]
+    return "\n".join(["usage: kingdom [COMMAND] [OPTIONS]", "", *sections, "", footer])

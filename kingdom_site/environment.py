@@ -9,12 +9,22 @@ from typing import TypeVar
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
-from tzlocal import get_localzone_name
 
 from governance.rules.text import NAME_LIMIT, flaw
 from governance.workspace.locks import locked
 
-FOLDERS = ("bells", "caches", "checkouts", "locks", "shadows", "runners", "scratch", "set-aside", "workspaces")
+FOLDERS = (
+    "bells",
+    "caches",
+    "checkouts",
+    "imports",
+    "locks",
+    "shadows",
+    "runners",
+    "scratch",
+    "set-aside",
+    "workspaces",
+)
 
 Value = TypeVar("Value")
 Choice = TypeVar("Choice", bound=StrEnum)
@@ -66,9 +76,13 @@ def unsupported(text: str) -> None:
     raise ValueError("is not supported: this version keeps its data in SQLite, in KINGDOM_HOME")
 
 
+def find_home() -> Path:
+    return setting("KINGDOM_HOME", user_data_path("kingdom"), Path).expanduser().resolve()
+
+
 def prepare_home(private_files: list[str]) -> tuple[Path, str]:
     """The home, made if need be, and its secret key. Only this user can read its files, whatever the umask."""
-    home = setting("KINGDOM_HOME", user_data_path("kingdom"), Path).expanduser().resolve()
+    home = find_home()
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
         for name in FOLDERS:
@@ -87,6 +101,8 @@ def prepare_home(private_files: list[str]) -> tuple[Path, str]:
 
 
 def host_zone() -> str:
+    from tzlocal import get_localzone_name
+
     try:
         return get_localzone_name() or "UTC"
     except (LookupError, ValueError):  # TZ holds a rule, such as CST-8, and not a zone's name

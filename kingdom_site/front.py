@@ -5,14 +5,20 @@ ledger moves. So waiting takes no thread, and each answer has been through Djang
 """
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from typing import Any
+from urllib.parse import unquote
 
+import orjson
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.urls import reverse
 
 from governance.bells import Bell, Listener
+from stage.api.transport import failure
 from stage.holding import HOLD, THEN
 
 Message = dict[str, Any]
@@ -20,6 +26,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 THREADS = 8
+LARGEST_UPLOAD = 2 << 30
 LOOK_AGAIN_SECONDS = 10  # a ring can be lost
 _HOLD, _THEN = _ORDERS = [name.lower().encode() for name in (HOLD, THEN)]
 
@@ -29,6 +36,7 @@ class Front:
         self._django: Any = WSGIMiddleware(get_wsgi_application(), workers=THREADS)  # type: ignore[arg-type]
         self._moved = asyncio.Event()
         self._closing = False
+        self._uploads = reverse("send-upload")
 
     def listen(self) -> None:
         listener = Listener(Bell.LEDGER)
@@ -45,9 +53,42 @@ class Front:
         moved.set()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        body = await _read_body(scope, receive)
-        if body is None:
-            return
+        if scope["path"] == self._uploads and _declared_size(scope) <= LARGEST_UPLOAD:
+            await self._django(scope, receive, send)  # Django turns a stranger away before it reads the body
+        elif scope["path"] == self._uploads:
+            await _refuse(send, 413, "INVALID_BODY", "An upload may have at most 2 GB. Use `kingdom import`.")
+        elif scope["path"] in ("/mcp", "/mcp/"):
+            await self._serve_tools(scope, receive, send)
+        elif (body := await _read_body(scope, receive)) is not None:
+            await self._answer(scope, body, receive, send)
+
+    async def _serve_tools(self, scope: Message, receive: Receive, send: Send) -> None:
+        passed = [pair for pair in scope["headers"] if pair[0] in (b"host", b"origin", b"authorization")]
+
+        async def call(path: str, body: object) -> list[Message]:
+            sent: list[Message] = []
+
+            async def keep(message: Message) -> None:
+                sent.append(message)
+
+            inner = {"path": f"/api/{unquote(path)}", "query_string": b"", "method": "GET" if body is None else "POST"}
+            inner_scope = scope | inner | {"headers": [*passed, (b"x-kingdom-client", b"mcp")]}
+            await self._answer(inner_scope, json.dumps(body).encode(), asyncio.Future, keep)
+            return sent
+
+        async def ask(path: str, body: object) -> Any:
+            return orjson.loads(b"".join(message.get("body", b"") for message in await call(path, body)))
+
+        if (greeting := await call("me", None))[0]["status"] != 200:
+            for message in greeting:
+                await send(message)
+        elif scope["method"] != "POST":
+            await _refuse(send, 405, "METHOD_NOT_ALLOWED", "This server keeps no session, so it takes only POST.")
+        else:  # the SDK takes a second to import
+            tools = await asyncio.to_thread(import_module, "kingdom_site.tool_server")
+            await tools.serve_http(ask, scope, receive, send)
+
+    async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         clock = asyncio.get_running_loop().time
         arrived = clock()
         while True:
@@ -85,6 +126,15 @@ class Front:
         headers.append((b"content-length", b"%d" % len(body)))
         await self._django(scope | {"headers": headers}, give_body, pass_on)
         return held
+
+
+def _declared_size(scope: Message) -> int:
+    return int(dict(scope["headers"]).get(b"content-length", 0))
+
+
+async def _refuse(send: Send, status: int, code: str, message: str) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": [(b"content-type", b"application/json")]})
+    await send({"type": "http.response.body", "body": failure(status, code, message).content})
 
 
 async def _read_body(scope: Message, receive: Receive) -> bytes | None:

@@ -9,7 +9,9 @@ import threading
 
 import uvicorn
 
+from governance.runtime.consumer import repeat
 from kingdom_site.front import Front
+from stage.extensions.keeper import Keeper
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ class ConsumerChild:
 
 class Server(uvicorn.Server):
     def __init__(self) -> None:
-        self._front = Front()
+        self._front, self._stop = Front(), threading.Event()
         self._consumer = ConsumerChild()
         config = uvicorn.Config(
             self._front,
@@ -64,9 +66,11 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._front.listen()
+        threading.Thread(target=repeat, args=[Keeper().step, self._stop], name="extensions", daemon=True).start()
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stop.set()
         await asyncio.to_thread(self._consumer.close)  # first, so that waiting callers learn how their runs ended
         self._front.release()
         await super().shutdown(sockets)

@@ -52,6 +52,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "drf_spectacular_sidecar",
     "governance",
     "stage",
 ]
@@ -107,6 +108,7 @@ CORS_ALLOWED_ORIGINS = [origin.rstrip("/") for origin in listed("KINGDOM_ALLOW_O
 CORS_URLS_REGEX = r"^/api/"
 CORS_ALLOW_HEADERS = ["authorization", "content-type", "idempotency-key", "x-kingdom-client"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 << 20  # a form spells each byte of Chinese text with three
+FILE_UPLOAD_TEMP_DIR = KINGDOM_HOME / "imports"
 # Browsers share cookies between the ports of a host, so two kingdoms need two names.
 _HOME_TAG = hashlib.sha256(os.fsencode(KINGDOM_HOME)).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"kingdom_session_{_HOME_TAG}"
@@ -127,8 +129,10 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["stage.api.transport.Renderer"],
     "DEFAULT_METADATA_CLASS": None,
     "EXCEPTION_HANDLER": "stage.api.transport.explain",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "UNAUTHENTICATED_USER": None,
 }
+SPECTACULAR_SETTINGS = {"OAS_VERSION": "3.1.0", "POSTPROCESSING_HOOKS": [], "ENUM_GENERATE_CHOICE_DESCRIPTION": False}
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]

@@ -42,6 +42,7 @@ class Receipt:
     territory: Territory | None = None
     binding: Binding | None = None
     secret: str | None = None
+    result: dict[str, Any] | None = None  # an extension's
     events: list[Event] = field(default_factory=list)
 
 
@@ -62,12 +63,12 @@ class Entry:
     def find_seat(self, role: Role, seat_id: str | None) -> Binding | None:
         return next((seat for seat in self.seats(role) if seat.pk == seat_id), None)
 
-    def authorise(self, role: Role) -> None:
+    def authorise(self, role: Role | None) -> None:
         if not self._seated:  # the Owner's seat comes with the kingdom and is never retired
             raise Refusal(Code.KINGDOM_NOT_INITIALIZED, "There is no kingdom yet. Run `kingdom init`.")
-        if not self.seats(role):
+        if role and not self.seats(role):
             raise Refusal(Code.ROLE_BINDING_MISSING, f"Nobody holds the {role} seat. The Owner must bind one.")
-        if not self.caller.may_act_as(role, settings.KINGDOM_AUTH_MODE):
+        if role and not self.caller.may_act_as(role, settings.KINGDOM_AUTH_MODE):
             raise Refusal(Code.UNAUTHORIZED_PRINCIPAL, f"This needs the {role} role, which the caller does not hold.")
 
     def acting(self, role: Role, territory: Territory | None = None) -> Binding:
@@ -128,7 +129,9 @@ Survey = Callable[[dict[str, Any]], dict[str, Any]]
 class Action(Generic[Fields]):
     """A command that needs a role. Call it with a caller; `within` adds it to a transaction that is under way."""
 
-    def __init__(self, role: Role, run: Callable[Concatenate[Entry, Fields], Receipt], survey: Survey | None) -> None:
+    def __init__(
+        self, role: Role | None, run: Callable[Concatenate[Entry, Fields], Receipt], survey: Survey | None
+    ) -> None:
         self.role, self.within, self._survey = role, run, survey
         update_wrapper(self, run)
 

@@ -42,7 +42,7 @@ def _require_a_person(entry: Entry) -> None:
         raise Refusal(Code.UNAUTHORIZED_PRINCIPAL, "Only the Owner in a browser can add or change a person.")
 
 
-def _give(user: User, roles: Collection[Role]) -> None:
+def give(user: User, roles: Collection[Role]) -> None:
     user.is_superuser = user.is_staff = Role.OWNER in roles
     user.save()
     user.groups.set([Group.objects.get_or_create(name=role.value)[0] for role in roles])
@@ -62,7 +62,7 @@ def add(entry: Entry, *, username: str, password: str = "", roles: Collection[Ro
         raise Refusal(Code.INVALID_INPUT, "password: is required.")
     if username == OWNER_ACCOUNT or User.objects.filter(username=username).exists():
         raise Refusal(Code.NAME_TAKEN, f"The name {username} is taken.")
-    _give(user := User(username=username, password=password), roles)
+    give(user := User(username=username, password=password), roles)
     entry.log(EventType.PERSON_ADDED, entry.acting(Role.OWNER), user, username=username, roles=list(roles))
     return Receipt(f"{username} can sign in.")
 
@@ -73,7 +73,7 @@ def update(entry: Entry, *, username: str, password: str = "", roles: Collection
     user = _require(username)
     user.password = password or user.password
     roles = roles_of(user) if roles is None or user.username == OWNER_ACCOUNT else roles
-    _give(user, roles)
+    give(user, roles)
     facts = {"username": user.username, "roles": sorted(roles), "new_password": bool(password)}
     entry.log(EventType.PERSON_UPDATED, entry.acting(Role.OWNER), user, **facts)
     return Receipt(f"{user.username} is updated.")

@@ -136,7 +136,7 @@ def update(entry: Entry, /, *, task_id: str, territory_id: str | None = None, **
         task.require_offer("task.update", "edited")
     if changes.keys() != {"tags"} and not task.offers.include("task.update"):
         raise Refusal(Code.TASK_LOCKED, "A task cannot be edited while it runs, or once it is finished.")
-    if task.latest_execution_id and (frozen := FREEZES & changes.keys()):
+    if task.status not in UNSTARTED and (frozen := FREEZES & changes.keys()):
         raise Refusal(Code.TASK_LOCKED, f"The task has run, so its {', '.join(sorted(frozen))} cannot change.")
     if "team_run" in changes and task.teammates.exists():
         raise Refusal(Code.TASK_LOCKED, "The task has run as a team, and its teammates' work is in its folder.")

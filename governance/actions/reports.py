@@ -124,7 +124,7 @@ def _end(entry: Entry, execution: Execution, report: Report, lead: Execution | N
         case Failed(detail):
             _fail(entry, execution, detail, report)
         case Interrupted() as cause:
-            _interrupt(entry, execution, cause)
+            interrupt(entry, execution, cause)
 
 
 def reclaim(execution_id: str, runner: str) -> None:
@@ -176,7 +176,7 @@ def _fail(entry: Entry, execution: Execution, detail: str, report: Report) -> No
     dependencies.follow(entry, task)
 
 
-def _interrupt(entry: Entry, execution: Execution, cause: Interrupted) -> None:
+def interrupt(entry: Entry, execution: Execution, cause: Interrupted) -> None:
     event = entry.log(
         EventType.SESSION_STOPPED,
         execution.worker,

@@ -6,6 +6,7 @@ from governance.models.credential import SignInAttempt, SignInLink, Token
 from governance.models.event import Event
 from governance.models.evidence import CheckRun, Evidence, KnownResult
 from governance.models.execution import Execution
+from governance.models.extension import Extension, ExtensionData
 from governance.models.kingdom import Kingdom
 from governance.models.lanes import LaneCount
 from governance.models.links import Dependency, Tag, Tagging
@@ -25,6 +26,8 @@ __all__ = [
     "Event",
     "Evidence",
     "Execution",
+    "Extension",
+    "ExtensionData",
     "KeptReply",
     "Kingdom",
     "KnownResult",

@@ -6,7 +6,7 @@ from django.db import models
 from governance.models.base import LedgerManager, LedgerQuerySet, LedgerRow, choices, new_id, one_of, where_set
 from governance.models.binding import Binding
 from governance.models.event import Event
-from governance.models.links import Dependency, Tag
+from governance.models.links import Dependency, Tag, Tagging
 from governance.models.run_group import RunGroup
 from governance.models.territory import Territory
 from governance.rules.errors import Code, LedgerViolation, Refusal
@@ -58,7 +58,9 @@ class TaskManager(LedgerManager["Task"]):
         for tag in tags:
             found = found.filter(taggings__tag=tag.casefold())
         for word in (words or "").split():
-            found = found.filter(models.Q(title__icontains=word) | models.Q(description__icontains=word))
+            texts = models.Q(title__icontains=word) | models.Q(description__icontains=word)
+            tagged = Tagging.objects.filter(tag__key__contains=word.casefold()).values("task")
+            found = found.filter(texts | models.Q(prompt__icontains=word) | models.Q(pk__in=tagged))
         return found
 
     def require(self, task_id: str) -> "Task":
@@ -170,6 +172,7 @@ class Task(LedgerRow):
     landing_reason = models.TextField(null=True)
     follow_up_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="follow_ups")
     followed_up = models.BooleanField(default=False)
+    imported_as = models.TextField(null=True, help_text="The status with which it came from another product.")
     created_seq = models.IntegerField(db_index=True)
     changed_seq = models.IntegerField(db_index=True, help_text="The last event that changed it or its execution.")
     created_at = models.DateTimeField()

@@ -51,6 +51,10 @@ class Code(Word):
     PERMISSION_ABOVE_LEAD = auto()
     RUN_TOO_LARGE = auto()
     IDEMPOTENCY_KEY_REUSED = auto()
+    IMPORT_REFUSED = auto()
+    EXTENSION_NOT_FOUND = auto()
+    EXTENSION_UNAVAILABLE = auto()
+    EXTENSION_FAILED = auto()
 
 
 class Refusal(Exception):

@@ -58,7 +58,9 @@ def offers(task: Standing) -> Offers:
         "task.land": task.landing in (Landing.BLOCKED, Landing.KEPT),
         "task.follow_up": task.landing == Landing.BLOCKED and not task.followed_up,
         "task.settle": task.group_runs,
-        "start": task.scheduled and task.status is TaskStatus.CREATED,
+        # An imported template may be one that has run.
+        "start": task.scheduled and "start" not in allowed,
+        "schedule.set": task.scheduled and "schedule.set" not in more,
     }
     barred = {
         "start": task.in_template and not task.scheduled,

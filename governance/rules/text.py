@@ -1,6 +1,8 @@
 import re
 from datetime import datetime
 
+import orjson
+
 NAME_LIMIT = 500
 TEXT_LIMIT = 100_000
 
@@ -17,6 +19,24 @@ def flaw(text: object, limit: int = TEXT_LIMIT) -> str | None:
     if _UNSTORABLE.search(text):
         return "must be valid Unicode with no NUL character"
     return None
+
+
+def json_flaw(value: object, limit: int = 64 << 10) -> str | None:
+    """Why this cannot be stored as a JSON object, if it cannot."""
+    if not isinstance(value, dict):
+        return "must be a JSON object"
+    level: list[object] = [value]
+    for _ in range(64):
+        if any(isinstance(each, str) and _UNSTORABLE.search(each) for each in level):
+            return "must be valid Unicode with no NUL character"
+        objects = [[*each, *each.values()] for each in level if isinstance(each, dict)]
+        level = [inner for each in (*objects, *level) if isinstance(each, list | tuple) for inner in each][:limit]
+    if level:
+        return "must be at most 64 levels deep"
+    try:
+        return f"must be at most {limit >> 10} KiB" if len(orjson.dumps(value)) > limit else None
+    except TypeError:
+        return "must be a JSON object"
 
 
 def excerpt(text: str, limit: int = 2000) -> str:

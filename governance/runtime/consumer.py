@@ -43,7 +43,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     threading.Thread(target=runner.monitor, name="monitor", daemon=True).start()
     threading.Thread(target=_keep_tidy, args=[stop], name="tidying", daemon=True).start()
     threading.Thread(target=_fly, args=[stop], name="autopilot", daemon=True).start()
-    threading.Thread(target=_repeat, args=[Scheduler().step, stop], name="scheduler", daemon=True).start()
+    threading.Thread(target=repeat, args=[Scheduler().step, stop], name="scheduler", daemon=True).start()
     if settings.KINGDOM_PREVENT_IDLE_SLEEP:
         threading.Thread(target=_keep_awake, args=[stop], name="vigil").start()
     if tied_to_stdin:
@@ -54,7 +54,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     runner.close(GRACE_SECONDS)
 
 
-def _repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) -> None:
+def repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) -> None:
     """`step` says how long to rest after it."""
     while not stop.wait(rest):
         try:
@@ -70,12 +70,12 @@ def _keep_tidy(stop: threading.Event) -> None:
         return TIDY_SECONDS
 
     is_available(settings.KINGDOM_SITE.confinement)  # now, so that the first execution does not wait for the trial
-    _repeat(step, stop, TIDY_SECONDS)
+    repeat(step, stop, TIDY_SECONDS)
 
 
 def _keep_awake(stop: threading.Event) -> None:
     with closing(Vigil(this_machines_means())) as vigil:
-        _repeat(vigil.step, stop)
+        repeat(vigil.step, stop)
 
 
 def _fly(stop: threading.Event) -> None:
@@ -86,7 +86,7 @@ def _fly(stop: threading.Event) -> None:
         listener.wait(LOOK_AGAIN_SECONDS)
         return 0.2  # so that a burst of changes is looked at once
 
-    _repeat(step, stop)
+    repeat(step, stop)
 
 
 def _set_at_end_of_input(stop: threading.Event) -> None:

@@ -27,7 +27,7 @@ UNIQUE_KEYS = {
 FIXED_COLUMNS = {
     "binding": ["id", "role_type"],
     "territory": ["id"],
-    "task": ["id"],
+    "task": ["id", "imported_as"],
     "evidence": ["claim_id"],
     "execution": ["id", "task_id", "attempt_no", "worker_id"],
 }

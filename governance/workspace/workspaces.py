@@ -1,5 +1,6 @@
 """Where a task's worker works: a worktree on its own branch, the territory's plain folder, or a scratch folder."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -47,7 +48,10 @@ class Workspace:
 
 
 def branch_name(task_id: str, title: str) -> str:
-    return f"kingdom/{slug(title, 40) or 'task'}-{re.sub('[^a-z0-9]', '', task_id.lower())[:12]}"
+    # Imported ids need not be random, so two may begin alike.
+    is_random = re.fullmatch("[0-9a-f]{8}-[0-9a-f]{4}-4.{21}", task_id)
+    mark = task_id.replace("-", "") if is_random else hashlib.sha256(task_id.encode()).hexdigest()
+    return f"kingdom/{slug(title, 40) or 'task'}-{mark[:12]}"
 
 
 def root_of(site: Site, task_id: str) -> Path:

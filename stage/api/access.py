@@ -1,10 +1,20 @@
+from django.conf import settings
+from django.utils.crypto import constant_time_compare
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from governance.models import Token
-from governance.rules.callers import Caller
+from governance.rules.callers import COMMAND_LINE, Caller
+from stage import doorplate
 from stage.contract.people import signed_in
+
+
+def _bearer(secret: str) -> Caller | None:
+    if not secret.startswith(doorplate.PREFIX):
+        return Token.objects.caller(secret)
+    plate = doorplate.read(settings.KINGDOM_HOME)
+    return COMMAND_LINE if plate and constant_time_compare(secret, plate.secret) else None
 
 
 class BearerOrSession(BaseAuthentication):
@@ -13,7 +23,7 @@ class BearerOrSession(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Caller] | None:
         if header := request.META.get("HTTP_AUTHORIZATION"):
             scheme, _, secret = header.partition(" ")
-            caller = Token.objects.caller(secret.strip()) if scheme.lower() == "bearer" else None
+            caller = _bearer(secret.strip()) if scheme.lower() == "bearer" else None
         else:
             caller = signed_in(request._request)
         return (None, caller) if caller else None

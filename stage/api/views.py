@@ -1,18 +1,24 @@
 import math
 from typing import Any, NoReturn
 
+from django.http import HttpResponse
+from django.shortcuts import render
 from django.urls import reverse
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
+from governance.models import Binding, Extension
 from governance.rules.text import timestamp
 from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
-from stage.contract import bodies, commands, findings, reads
+from stage.contract import bodies, commands, findings, reads, shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
 from stage.holding import hold
+from stage.tools import registry
+
+PROGRESS_SECONDS = 3
 
 
 class Health(APIView):
@@ -58,7 +64,7 @@ class Commands(APIView):
             raise TransportError(404, "UNKNOWN_COMMAND", f"The commands are: {', '.join(commands.COMMANDS)}.")
         reply = commands.COMMANDS[name].reply(caller_of(request), body, request.headers.get("Idempotency-Key"))
         if reply["ok"] and body.get("wait"):
-            return hold(_answer(reply), math.inf, then=reverse("outcome", args=[reply["execution"]["executionId"]]))
+            return hold(_answer(reply), math.inf, then=reverse("api-Outcome", args=[reply["execution"]["executionId"]]))
         return _answer(reply)
 
 
@@ -111,6 +117,64 @@ class Conversation(APIView):
 class TrackRecord(APIView):
     def get(self, request: Request) -> Response:
         return Response({"results": findings.track_record()})
+
+
+class Me(APIView):
+    def get(self, request: Request) -> Response:
+        caller = caller_of(request)
+        return Response({"name": caller.name, "roles": sorted(caller.roles), "seatId": caller.seat_id})
+
+
+class Territories(APIView):
+    def get(self, request: Request) -> Response:
+        return Response({"results": reads.territories()})
+
+
+class Bindings(APIView):
+    def get(self, request: Request) -> Response:
+        return Response({"results": [*map(shapes.binding, Binding.objects.seated())]})
+
+
+class Extensions(APIView):
+    def get(self, request: Request) -> Response:
+        return Response({"results": [*map(shapes.extension, Extension.objects.order_by("pk"))]})
+
+
+class Tools(APIView):
+    def get(self, request: Request) -> Response:
+        offered = [
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "inputSchema": tool.schema,
+                "onlyReads": tool.only_reads,
+            }
+            for tool in registry.tools().values()
+        ]
+        return Response({"results": offered})
+
+
+class ToolCall(APIView):
+    def post(self, request: Request, name: str) -> Response:
+        arguments = read_body(request)
+        if not (tool := registry.find(name)):
+            raise TransportError(404, "UNKNOWN_COMMAND", f"The tools are: {', '.join(registry.tools())}.")
+        result = tool.call(caller_of(request), arguments)
+        return hold(_answer(result), PROGRESS_SECONDS) if tool.only_reads and "pending" in result else _answer(result)
+
+
+class Schema(APIView):
+    def get(self, request: Request) -> Response:
+        from stage.api.openapi import document  # it takes a second to import and build
+
+        return Response(document())
+
+
+class Docs(APIView):
+    def get(self, request: Request) -> HttpResponse:
+        response = render(request._request, "api_docs.html")
+        response["Content-Security-Policy"] = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+        return response
 
 
 class Nowhere(APIView):

@@ -18,6 +18,7 @@ from stage.contract.fields import (
     Argument,
     Fields,
     Group,
+    Json,
     Many,
     Moment,
     Name,
@@ -301,6 +302,19 @@ class Person(OnPerson):
     roles = Many(Word([Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR], required=True))
 
 
+class UpdateExtension(Body):
+    extension_id = Name(required=True)
+    enabled = Switch()
+    settings = Json()
+
+
+class ExtensionAction(Body):
+    extension_id = Name(required=True)
+    action = Name(required=True)
+    task_id = Name()
+    payload = Json()
+
+
 class EventsQuery(Fields):
     since = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
     limit = serializers.IntegerField(min_value=1, default=200)
@@ -320,6 +334,8 @@ class TasksQuery(Fields):
     tag = Name()
     archived = Word(["false", "true", "any"])
     q = Name()
+    id_prefix = Name()
+    order = Word(["oldest", "newest"])
     cursor = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0)
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
 

@@ -8,6 +8,7 @@ from governance.actions import (
     bindings,
     evidence,
     executions,
+    extensions,
     holds,
     landings,
     people,
@@ -90,6 +91,8 @@ COMMANDS = {
     "binding.update": Command(bindings.update, bodies.UpdateBinding()),
     "binding.retire": Command(bindings.retire, bodies.OnBinding()),
     "binding.release": Command(holds.release, bodies.OnBinding()),
+    "extension.update": Command(extensions.update, bodies.UpdateExtension()),
+    "extension.action": Command(extensions.act, bodies.ExtensionAction()),
     "person.add": Command(people.add, bodies.Person()),
     "person.update": Command(people.update, bodies.Person()),
     "person.remove": Command(people.remove, bodies.OnPerson()),
@@ -116,6 +119,7 @@ def _reply(receipt: Receipt, code: Code | None = None, revision: int | None = No
         and findings.suggested_checks(receipt.territory),
         "binding": receipt.binding and shapes.binding(receipt.binding),
         "token": receipt.secret,
+        "result": receipt.result,
     }
     return reply | {key: value for key, value in extras.items() if value}
 

@@ -10,7 +10,7 @@ from rest_framework import serializers
 from rest_framework.fields import empty
 
 from governance.rules.errors import Code, Refusal
-from governance.rules.text import NAME_LIMIT, TEXT_LIMIT, excerpt, flaw
+from governance.rules.text import NAME_LIMIT, TEXT_LIMIT, excerpt, flaw, json_flaw
 
 MISSING = {"required": "is required", "null": "must not be null", "blank": "must not be blank"}
 LARGEST = 2**31 - 1
@@ -108,6 +108,16 @@ class Moment(serializers.DateTimeField):
         if not 1900 <= moment.year <= 4000:
             raise serializers.ValidationError("must be between the years 1900 and 4000")
         return moment
+
+
+class Json(serializers.DictField):
+    def __init__(self) -> None:
+        super().__init__(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        if problem := json_flaw(data):
+            raise serializers.ValidationError(problem)
+        return dict(data)
 
 
 class Many(serializers.ListField):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from django.conf import settings
 
 from governance.executors.registry import AGENTS, executor_for
-from governance.models import Binding, Territory
+from governance.models import Binding, Extension, Territory
 from governance.rules.agents import Agent
 from governance.rules.errors import Refusal
 from governance.rules.states import Role, TerritoryStatus
@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
 
 def findings() -> Iterator[Finding]:
-    for look in (_git, _confinement, _agents, _workers, _territories, _disk, _sleep):
+    for look in (_git, _confinement, _agents, _workers, _territories, _extensions, _disk, _sleep):
         yield from look()
 
 
@@ -102,6 +102,11 @@ def _territories() -> Iterator[Finding]:
             yield Finding("broken", subject, str(error))
         else:
             yield Finding("ok", subject, path)
+
+
+def _extensions() -> Iterator[Finding]:
+    for row in Extension.objects.filter(enabled=True).order_by("pk"):
+        yield Finding("note" if row.faults else "ok", f"Extension {row}", " ".join(row.faults.values()) or "It works.")
 
 
 def _disk() -> Iterator[Finding]:

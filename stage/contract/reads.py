@@ -11,7 +11,18 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from governance.actions.gate import Grant
-from governance.models import Event, Execution, Kingdom, Occurrence, Review, Task, TeamMessage, Territory, reading
+from governance.models import (
+    Event,
+    Execution,
+    Extension,
+    Kingdom,
+    Occurrence,
+    Review,
+    Task,
+    TeamMessage,
+    Territory,
+    reading,
+)
 from governance.models.task import SHOWN
 from governance.rules.cron import Rule
 from governance.rules.states import ExecutionState, Shelf
@@ -71,13 +82,18 @@ def snapshot() -> Shape:
             "kingdom": realm and shapes.kingdom(realm),
             "auth": shapes.auth(),
             "bindings": [shapes.binding(seat) for seat in scene.seats],
-            "territories": [shapes.territory(row) for row in Territory.objects.order_by("created_seq")],
+            "territories": territories(),
             "tasks": _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live]),
             "liveExecutions": [shapes.execution(run) for run in scene.live],
             "queue": queue(scene),
+            "extensions": dict(Extension.objects.filter(enabled=True).values_list("pk", "published")),
             "stage": [shapes.actor(cast) for cast in project(scene, now)],
             "recentEvents": [shapes.event(row) for row in recent],
         }
+
+
+def territories() -> list[Shape]:
+    return [shapes.territory(row) for row in Territory.objects.order_by("created_seq")]
 
 
 def queue(scene: Scene) -> Shape:
@@ -140,6 +156,7 @@ def task_detail(task_id: str) -> Shape:
             "relatedEvents": [shapes.event(row) for row in Event.objects.filter(target_id=task.pk).order_by("seq")],
             "allowedActions": task.offers.allowed,
             "permission": shapes.grant(Grant.of(task)),
+            "integrations": dict(task.integrations.values_list("extension_id", "data")),
         }
 
 
@@ -157,12 +174,18 @@ def task_page(
     q: str | None = None,
     tag: str | None = None,
     archived: str | None = None,
+    id_prefix: str | None = None,
+    order: str | None = None,
     **exact: Any,
 ) -> tuple[list[Shape], int | None]:
-    """Tasks after the cursor, oldest first, and the cursor of the next page if there is one."""
+    """Tasks after the cursor, and the cursor of the next page if there is one."""
     shelved = {"any": {}, "true": {"lane": Shelf.ARCHIVED}}.get(archived or "", {"archived_at__isnull": True})
     found = Task.objects.matching(words=q, tags=[tag] if tag else [], **shelved, **exact)
-    rows = list(found.filter(created_seq__gt=cursor)[: limit + 1])
+    if id_prefix:  # as a range, which the key's index serves
+        found = found.filter(pk__in=Task.objects.filter(pk__range=(id_prefix, f"{id_prefix}~")).values("pk"))
+    if order == "newest":
+        found = (found.filter(created_seq__lt=cursor) if cursor else found).reverse()
+    rows = list((found if order == "newest" else found.filter(created_seq__gt=cursor))[: limit + 1])
     return [shapes.task(row) for row in rows[:limit]], rows[limit - 1].created_seq if len(rows) > limit else None
 
 

@@ -7,7 +7,7 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
 
 from governance.models import Binding, Event, Execution, Task, Territory
-from governance.rules.states import Role, TaskStatus
+from governance.rules.states import LIVE, Role, TaskStatus
 from stage.projection import GESTURE, GESTURES, Scene, Waiting
 
 
@@ -32,7 +32,7 @@ def _recent(now: datetime) -> list[Event]:
 def _waiting(seats: list[Binding]) -> dict[str, Waiting]:
     oldest = Task.objects.filter(archived_at=None, lead=None).order_by("created_seq").values("pk")
     in_review = oldest.filter(territory=OuterRef("pk"), status=TaskStatus.REVIEW)[:1]
-    at_rest = oldest.filter(worker=OuterRef("pk"), status=TaskStatus.RUNNING, latest_execution__ended_at__isnull=False)
+    at_rest = oldest.filter(worker=OuterRef("pk"), status=TaskStatus.RUNNING).exclude(latest_execution__state__in=LIVE)
     heads = Territory.objects.values_list(Subquery(in_review)).union(
         Binding.objects.values_list(Subquery(at_rest[:1])), all=True
     )

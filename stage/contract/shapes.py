@@ -12,6 +12,7 @@ from governance.models import (
     Claim,
     Event,
     Execution,
+    Extension,
     Kingdom,
     Occurrence,
     Review,
@@ -139,6 +140,7 @@ def task(row: Task) -> Shape:
         "runGroup": row.latest_run and run_group(row.latest_run),
         "leadTaskId": row.lead_id,
         "archivedAt": timestamp(row.archived_at),
+        "importedAs": row.imported_as,
     }
 
 
@@ -233,7 +235,7 @@ def execution(row: Execution) -> Shape:
         "runGroupId": row.run_group_id,
         "leadExecutionId": row.lead_id,
         "teamName": row.team_name,
-        "permission": row.permission,
+        "permission": row.permission or None,
         "model": row.model,
         "activity": row.activity if row.ended_at is None else None,
         "usage": {
@@ -268,11 +270,22 @@ def event(row: Event) -> Shape:
         "type": row.type,
         "actorRole": row.actor_role,
         "actorId": row.actor_id,
-        "targetType": row.target_type,
-        "targetId": row.target_id,
+        "targetType": row.target_type or None,
+        "targetId": row.target_id or None,
         "payload": row.payload,
         "createdAt": timestamp(row.created_at),
         "caller": row.caller,
+    }
+
+
+def extension(row: Extension) -> Shape:
+    described = row.manifest or {"title": "", "actions": {}}
+    return {
+        "extensionId": row.pk,
+        "title": described["title"] or row.pk,
+        "enabled": row.enabled,
+        "faults": row.faults,
+        "actions": list(described["actions"]),
     }
 
 

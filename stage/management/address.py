@@ -1,34 +1,31 @@
-"""Where this home's server listens. The file is locked while it runs, so a stale one misleads nobody."""
+"""The running server's address."""
 
-from pathlib import Path
+import secrets
 
 from django.conf import settings
 from django.core.management import CommandError
 from django.urls import reverse
 
 from governance.actions.tokens import issue_sign_in_link
-from governance.workspace.locks import acquire, is_held
-
-
-def _file() -> Path:
-    return Path(settings.KINGDOM_HOME, "server")
+from governance.workspace.locks import acquire
+from stage import doorplate
 
 
 def claim() -> None:
     try:
-        acquire(_file(), wait=False)
+        acquire(doorplate.file_in(settings.KINGDOM_HOME), wait=False)
     except BlockingIOError:
         where = current() or "an address not yet known"
         raise CommandError(f"A server for this home runs at {where}. `kingdom login` prints a link to it.") from None
-    announce("")
+    doorplate.file_in(settings.KINGDOM_HOME).write_text("")
 
 
 def announce(url: str) -> None:
-    _file().write_text(url)
+    doorplate.file_in(settings.KINGDOM_HOME).write_text(f"{url} {doorplate.PREFIX}{secrets.token_urlsafe(32)}")
 
 
 def current() -> str | None:
-    return (_file().read_text() or None) if is_held(_file()) else None
+    return plate.url if (plate := doorplate.read(settings.KINGDOM_HOME)) else None
 
 
 def sign_in_link() -> str:

@@ -1,4 +1,9 @@
-from typing import Any
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
@@ -24,3 +29,20 @@ class KingdomCommand(BaseCommand):
             raise CommandError(f"{refusal.message} ({refusal.code})") from refusal
         except DatabaseError as error:
             raise CommandError(f"The ledger in {settings.KINGDOM_HOME} cannot be used: {error}.") from error
+
+
+@contextmanager
+def new_private_file(path: Path) -> Iterator[BinaryIO]:
+    """It appears whole or not at all, and never in another's place."""
+    if path.exists():
+        raise CommandError(f"{path} exists already. Name a new file.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
+            (draft := Path(folder, "draft")).touch(0o600)
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.rename(path)
+    except OSError as error:
+        raise CommandError(f"{path} cannot be written: {error.strerror}.") from error

@@ -6,11 +6,12 @@ from django.db.models import Count
 from django.http import HttpRequest
 from django.utils import timezone
 
+from governance.importers.intake import found_here
 from governance.models import LaneCount, Tag, Task, Territory
 from governance.rules.states import Lane, Role, Shelf, TerritoryStatus
 from stage.contract.scene import read_scene
 from stage.projection import Scene, project
-from stage.views import visual_map
+from stage.views import slots, visual_map
 from stage.views.frame import Context, number, page, words
 
 CARDS, TAGS, ARCHIVED = 10, 200, 50
@@ -39,6 +40,8 @@ def home(request: HttpRequest) -> Context:
     chosen = {name: words(request, name) for name in ("q", "territory", "worker", "tag", "parent", "roots")}
     fading = [actor.remaining_ms for actor in actors if actor.remaining_ms]
     everything = LaneCount.objects.of()
+    columns = _columns(request, chosen, everything)
+    slots.decorate([task for column in columns for task in column.tasks])
     return {
         "section": "board",
         "sprite": visual_map.SPRITE,
@@ -51,7 +54,7 @@ def home(request: HttpRequest) -> Context:
         "tags": list(Tag.objects.in_use()[:TAGS]),
         "under": Task.objects.filter(pk=chosen["parent"]).first() if chosen["parent"] else None,
         "archived": everything[Shelf.ARCHIVED],
-        "columns": _columns(request, chosen, everything),
+        "columns": columns,
         "guide": None if everything[Lane.DONE] else _guide(scene, active, everything),
         "stale_in": min([*fading, *(ACTIVITY_MS for run in scene.live if run.runner)], default=None),
     }
@@ -111,6 +114,7 @@ def _guide(scene: Scene, territories: list[Territory], counts: Counts) -> Contex
         "seats": {seat.role_type for seat in scene.seats} == set(Role),
         "territory": territories[0] if territories else None,
         "checks": any(territory.checks for territory in territories),
+        "found": not any(counts.values()) and found_here(),
         "planned": any(counts.values()),
         "started": counts[Lane.RUNNING] or counts[Lane.REVIEW],
     }

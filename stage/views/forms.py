@@ -30,6 +30,10 @@ def _value(form: QueryDict, key: str, field: "Field[Any, Any, Any, Any]") -> Any
     match field:
         case fields.Fields():
             return None if text == "off" else body_from(form, field, f"{key}.")
+        case fields.Json():
+            names = [sent.removeprefix(f"{key}.") for sent in form if sent.startswith(f"{key}.")]
+            given = {name: form[f"{key}.{name}"] for name in names if not name.endswith(".remove")}
+            return given | {name.removesuffix(".remove"): None for name in names if name.endswith(".remove")}
         case fields.Many(child=fields.Fields() as child):
             numbers = sorted({int(found[1]) for sent in form if (found := re.match(rf"{key}\.(\d{{1,3}})\.", sent))})
             rows = [

@@ -2,15 +2,18 @@
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
+from governance.actions.extensions import meet
 from governance.actions.people import roles_of
 from governance.executors.registry import EXECUTORS
-from governance.models import Binding, Territory, Token
+from governance.models import Binding, Extension, Territory, Token
 from governance.rules.limits import PER_DAY, PER_EXECUTION
 from governance.rules.states import Role
 from stage.contract import findings, health
-from stage.views.frame import Context, page
+from stage.tools.recipes import recipes
+from stage.views import slots
+from stage.views.frame import Context, caller_of, page
 
 PEOPLES_ROLES = [Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR]
 
@@ -60,6 +63,7 @@ def tokens(request: HttpRequest) -> Context:
         "tab": "tokens",
         "tokens": valid,
         "roles": list(Role),
+        "recipes": recipes(request.build_absolute_uri("/mcp")),
         "seats": Binding.objects.seated(),
     }
 
@@ -73,6 +77,26 @@ def people(request: HttpRequest) -> Context:
         "people": [(user, roles_of(user)) for user in users],
         "roles": PEOPLES_ROLES,
     }
+
+
+def extensions(request: HttpRequest) -> HttpResponse:
+    if Role.OWNER in caller_of(request).roles and not getattr(request, "htmx", False):
+        meet()  # before the page, which can only read
+    return _extensions(request)
+
+
+@page("settings/extensions.html", owners_only=True)
+def _extensions(request: HttpRequest) -> Context:
+    def form(row: Extension) -> list[Context]:
+        declared = row.manifest["settings"] if row.manifest else ()
+        return [
+            each | {"is_set": bool(value), "value": "" if each["secret"] else value}
+            for each in declared
+            for value in [row.settings.get(each["name"], "")]
+        ]
+
+    rows = [(row, form(row), slots.drawn(row, "settings")) for row in Extension.objects.order_by("pk")]
+    return {"section": "settings", "tab": "extensions", "rows": rows}
 
 
 @page("settings/machine.html", owners_only=True)

@@ -14,6 +14,7 @@ from governance.rules.limits import PER_EXECUTION
 from governance.rules.permissions import Permission
 from governance.rules.states import Role, TaskStatus, TerritoryStatus
 from stage.contract import findings, reads
+from stage.views import slots
 from stage.views.board import ACTIVITY_MS
 from stage.views.frame import Context, number, page, words
 from stage.views.picture import picture_of
@@ -33,7 +34,8 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
     return {
         "task": task,
         "offers": task.offers,
-        "attempts": attempts[:SHOWN],
+        "attempts": [*attempts, *_claims_alone(task)][:SHOWN],
+        "sections": slots.sections(task),
         "watched": watched,
         "spent": {
             "tokens": sum(run.input_tokens + run.output_tokens for run in attempts),
@@ -60,6 +62,15 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         else None,
         "stale_in": ACTIVITY_MS if task.live_execution else None,
     }
+
+
+def _claims_alone(task: Task) -> list[Context]:
+    """dsh-kingdom 0.2 kept no executions. Each claim stands in for its own."""
+    claims = task.claims.filter(execution=None).order_by("-attempt_no") if task.imported_as else ()
+    return [
+        {"claim": claim, "attempt_no": claim.attempt_no, "worker": claim.worker, "started_at": claim.created_at}
+        for claim in claims
+    ]
 
 
 def _runs(claim_id: str | None) -> QuerySet[CheckRun]:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from stage.views import board, commands, diffs, records, schedules, setup, signing_in, tasks
+from stage.views import board, commands, diffs, imports, records, schedules, setup, signing_in, tasks
 
 urlpatterns = [
     path("", board.home, name="home"),
@@ -27,6 +27,11 @@ urlpatterns = [
     path("settings/seats", setup.seats, name="seats"),
     path("settings/tokens", setup.tokens, name="tokens"),
     path("settings/people", setup.people, name="people"),
+    path("settings/extensions", setup.extensions, name="extensions"),
+    path("settings/import", imports.choose, name="import"),
+    path("settings/import/upload", imports.upload, name="send-upload"),
+    path("settings/import/<upload_id>", imports.progress, name="upload"),
+    path("settings/import/<upload_id>/confirm", imports.confirm, name="confirm-upload"),
     path("settings/machine", setup.machine, name="machine"),
     path("account", signing_in.account, name="account"),
     path("login/", signing_in.with_password, name="password"),

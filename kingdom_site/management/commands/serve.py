@@ -1,5 +1,6 @@
 import ipaddress
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Callable
@@ -11,10 +12,13 @@ from django.core.management import CommandError, CommandParser
 
 from governance.actions import kingdom
 from governance.executors.registry import installed
+from governance.importers.intake import found_here
+from governance.models import Kingdom
 from governance.rules.callers import AuthMode
 from governance.runtime.recovery import reclaim_orphans
 from stage.management import address
 from stage.management.base import KingdomCommand
+from stage.management.importing import import_in_a_terminal, in_lines
 
 
 class Command(KingdomCommand):
@@ -34,6 +38,8 @@ class Command(KingdomCommand):
         from kingdom_site.server import Server
 
         listener = _listen(host, port)
+        if sys.stdin and sys.stdin.isatty() and self.stdout.isatty() and not Kingdom.objects.exists():
+            self.offer_imports()
         realm, _founded = kingdom.found(settings.KINGDOM_NAME, settings.KINGDOM_OWNER, court=installed())
         reclaim_orphans()
         server = Server()
@@ -47,6 +53,12 @@ class Command(KingdomCommand):
             self.on_listening()
         with suppress(KeyboardInterrupt):
             server.run([listener])
+
+    def offer_imports(self) -> None:
+        """Before the kingdom is founded, so that an imported one keeps its identity."""
+        for path in found_here():
+            if input(f"Import {path}? It is only read. [y/N] ").strip().lower() in ("y", "yes"):
+                self.stdout.write("\n".join(in_lines(import_in_a_terminal(path))))
 
 
 def _listen(host: str, port: int) -> socket.socket:
