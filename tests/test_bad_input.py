@@ -34,6 +34,8 @@ def good(court):
         "username": "ada",
         "digest": "0",
         "token_id": "nothing",
+        "extension_id": "nothing",
+        "action": "nothing",
     }
 
 
@@ -55,7 +57,7 @@ def test_every_field_survives_every_odd_value(court, good, name):
     for key in COMMANDS[name].body.fields:
         for value in ODD:
             reply = send(court, name, required(name, good) | {key: value})
-            if value in ("a\0b", "x" * 100_001, ["\0"], {"a": 1}):
+            if value in ("a\0b", "x" * 100_001, ["\0"], *([] if key in ("settings", "payload") else [{"a": 1}])):
                 assert reply["errorCode"] in ("INVALID_INPUT", "INVALID_DECISION"), (key, value)
                 assert key in reply["message"]
 

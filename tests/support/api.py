@@ -44,6 +44,9 @@ class Api:
         assert self.revision() == before
         return reply["errorCode"]
 
+    def tool(self, name, /, token=None, **arguments):
+        return self.request("POST", f"/api/tools/{name}", json.dumps(arguments), self.headers(token))[1]
+
     def revision(self):
         return self.get("/api/events?limit=1")["revision"]
 
@@ -123,8 +126,9 @@ class Server(Api):
         self.options = {"env": {**env, "KINGDOM_HOME": str(home)}, "cwd": home.parent, "text": True}
         self.log = home.parent / f"{home.name}.log"
 
-    def run(self, *args):
-        return subprocess.run([*self.program, *args], capture_output=True, timeout=120, **self.options)
+    def run(self, *args, env=(), **more):
+        options = self.options | {"env": self.options["env"] | dict(env)} | more
+        return subprocess.run([*self.program, *map(str, args)], capture_output=True, timeout=120, **options)
 
     def cli(self, *args):
         done = self.run(*args)

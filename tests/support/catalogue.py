@@ -7,10 +7,11 @@ from tests.support.machine import ROOT
 
 # Whatever these are given may be shown to a person. So may all that the files below say.
 SPEAKERS = {"Refusal", "Failed", "Interrupted", "WorkspaceError", "SetUpFailed", "Finding", "Flag", "Ruling"}
-SPEAKERS |= {"ValidationError", "MalformedClaim", "abstain", "Caller", "supervised"}
+SPEAKERS |= {"ValidationError", "MalformedClaim", "abstain", "Caller", "supervised", "unfit", "note"}
 SPEAKING_FILES = ("evidence/verdicts.py", "confinement/mechanisms.py", "rules/limits.py", "contract/health.py")
 SPEAKING_FILES += ("workspace/checks.py", "actions/gate.py", "rules/text.py", "contract/fields.py", "rules/cron.py")
 SPOKEN_NAMES = {"message", "cause", "how", "problem", "remedy", "flaw", "detail", "title", "done", "note"}
+SPOKEN_NAMES |= {"HERE_ALREADY", "NO_PLACE", "UNCHECKED"}
 # Names, and text that goes to git or a shell.
 NOT_FOR_READERS = {"Claude Code", "DeepSeek Harness", "Gemini CLI", "exit 0"}
 NOT_FOR_READERS |= {

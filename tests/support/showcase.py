@@ -109,7 +109,7 @@ ALWAYS = {
     "schedules": "/schedules",
     "archive": "/archive",
     "territories": "/settings",
-    **{name: f"/settings/{name}" for name in ("seats", "people", "tokens", "machine")},
+    **{name: f"/settings/{name}" for name in ("seats", "people", "tokens", "machine", "extensions", "import")},
     "account": "/account",
     "missing": "/tasks/nothing",
 }
