@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint bench agents messages pins
+.PHONY: run test test-postgres lint bench agents messages pins
 
 run: .venv/.run
 	@$(BIN)/kingdom serve $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+test-postgres:
+	KINGDOM_TEST_DATABASE=postgres $(MAKE) test
 
 lint: .venv/.lint
 	$(BIN)/ruff check

@@ -1,7 +1,8 @@
-"""Wakes other processes of this home at once, so that none of them has to poll.
+"""Wakes other processes at once, so that none of them has to poll.
 
 A ring carries no news, and may be lost if its sender dies: a listener reads the ledger, and also wakes on a timer.
 Each listener is a named pipe, which unlike a socket has no limit on the length of its path.
+Other machines are reached through the database.
 """
 
 import errno
@@ -13,6 +14,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from django.conf import settings
+
+from governance.backends import backend
 
 
 class Bell(StrEnum):
@@ -26,9 +29,23 @@ class Bell(StrEnum):
         return Path(settings.KINGDOM_HOME, "bells", self)
 
     def ring(self) -> None:
+        self.ring_here()
+        backend().announce(f"{self} {settings.KINGDOM_HOME_ID}")
+
+    def ring_here(self) -> None:
         with suppress(FileNotFoundError):
             for pipe in self.folder.iterdir():
                 _ring(pipe)
+
+
+def relay() -> float:
+    """Ring here what other machines ring, until the line breaks."""
+    for words in backend().announcements():
+        name, _, home_id = words.partition(" ")
+        for bell in Bell:
+            if name in ("", bell) and home_id != settings.KINGDOM_HOME_ID:  # with a new line, any may have been missed
+                bell.ring_here()
+    return 1
 
 
 def _ring(pipe: Path) -> None:

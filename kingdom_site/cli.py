@@ -5,7 +5,7 @@ import sys
 
 from kingdom_site.client import commands
 
-HIDDEN = ("runserver", "extension")
+HIDDEN = ("runserver", "extension", "web")
 
 
 def main() -> None:
@@ -53,6 +53,8 @@ def _take_a_passing_home() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit())
     os.environ["KINGDOM_HOME"] = str(folder / "home")
+    for name in ("DATABASE_URL", "QUEUE_URL", "PUBLIC_URL", "DRAINED"):
+        os.environ.pop(f"KINGDOM_{name}", None)
 
 
 def _help() -> str:

@@ -4,8 +4,10 @@ import os
 import secrets
 from collections.abc import Callable
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
@@ -13,17 +15,10 @@ from platformdirs import user_data_path
 from governance.rules.text import NAME_LIMIT, flaw
 from governance.workspace.locks import locked
 
+DRIVERS = {"postgres": "psycopg", "postgresql": "psycopg", "redis": "redis", "rediss": "redis"}
 FOLDERS = (
-    "bells",
-    "caches",
-    "checkouts",
-    "imports",
-    "locks",
-    "shadows",
-    "runners",
-    "scratch",
-    "set-aside",
-    "workspaces",
+    *("backups", "bells", "caches", "checkouts", "clones", "imports"),
+    *("locks", "runners", "scratch", "set-aside", "shadows", "workspaces"),
 )
 
 Value = TypeVar("Value")
@@ -72,8 +67,39 @@ def a_switch(text: str) -> bool:
     return text.lower() in ("1", "true", "yes", "on")
 
 
-def unsupported(text: str) -> None:
-    raise ValueError("is not supported: this version keeps its data in SQLite, in KINGDOM_HOME")
+def an_address(*schemes: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if urlsplit(text).scheme not in schemes:
+            raise ValueError(f"must be an address that begins with {' or '.join(f'{each}://' for each in schemes)}")
+        if (driver := DRIVERS.get(urlsplit(text).scheme)) and not find_spec(driver):
+            raise ValueError(f"needs the package {driver}. Install Kingdom with its `cluster` extra")
+        return text.rstrip("/")
+
+    return read
+
+
+def a_database(text: str) -> dict[str, Any]:
+    an_address("postgres", "postgresql")(text)
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        given = conninfo_to_dict(text)
+    except ProgrammingError:  # its text may repeat the password
+        raise ValueError("is not an address that PostgreSQL knows") from None
+    if "dbname" not in given:
+        raise ValueError("must name a database")
+    parts = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    named = {name: given.pop(key, "") for name, key in parts.items()}
+    # So that a line that has gone dead is given up within the lease.
+    patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+    return {"ENGINE": "governance.backends.postgres", **named, "OPTIONS": patience | given}
+
+
+def a_secret(text: str) -> str:
+    if len(text) < 50:
+        raise ValueError("must have at least 50 characters")
+    return text
 
 
 def find_home() -> Path:

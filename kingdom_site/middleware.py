@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone, translation
 
+from governance.rules.text import storable
 from stage.api.transport import failure
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -29,6 +30,7 @@ def guard(view: View) -> View:
     """Turn away other sites, whether they call from their own origin or point their name at this address."""
 
     def guarded(request: HttpRequest) -> HttpResponse:
+        request.path_info = storable(request.path_info)  # PostgreSQL cannot even look for a NUL
         response = _foreign(request) or view(request)
         for name, value in HEADERS.items():
             response.setdefault(name, value)

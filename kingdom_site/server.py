@@ -1,4 +1,4 @@
-"""The web server, and the consumer that it keeps running beside it."""
+"""The web server, and the processes that it keeps running beside it."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 
 import uvicorn
 
@@ -16,18 +17,20 @@ from stage.extensions.keeper import Keeper
 log = logging.getLogger(__name__)
 
 
-class ConsumerChild:
+class Companion:
     """It ends by itself when its stdin closes, so it cannot outlive the server even if that is killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *arguments: str, sharing: Sequence[int] = ()) -> None:
+        self._arguments, self._sharing = arguments, sharing
         self._closing = threading.Event()
         self._turn = threading.Lock()
         self._process = self._launch()
-        threading.Thread(target=self._supervise, name="consumer watch", daemon=True).start()
+        threading.Thread(target=self._supervise, name=f"{arguments[0]} watch", daemon=True).start()
 
     def _launch(self) -> subprocess.Popen[bytes]:
         # -P: a project in the current folder must not stand in for Kingdom's own modules.
-        return subprocess.Popen([sys.executable, "-P", "-m", "kingdom_site", "runner", "--tied"], stdin=subprocess.PIPE)
+        argv = [sys.executable, "-P", "-m", "kingdom_site", *self._arguments]
+        return subprocess.Popen(argv, stdin=subprocess.PIPE, pass_fds=self._sharing)
 
     def _supervise(self) -> None:
         while True:
@@ -36,7 +39,7 @@ class ConsumerChild:
                 return
             with self._turn:
                 if not self._closing.is_set():
-                    log.warning("The consumer ended with status %s, and is started again", status)
+                    log.warning("The %s process ended with status %s, and is started again", self._arguments[0], status)
                     self._process = self._launch()
 
     def close(self) -> None:
@@ -48,9 +51,9 @@ class ConsumerChild:
 
 
 class Server(uvicorn.Server):
-    def __init__(self) -> None:
-        self._front, self._stop = Front(), threading.Event()
-        self._consumer = ConsumerChild()
+    def __init__(self, companions: Sequence[Companion] = ()) -> None:
+        """The one that has companions also keeps the extensions running."""
+        self._front, self._companions, self._stop = Front(), companions, threading.Event()
         config = uvicorn.Config(
             self._front,
             interface="asgi3",
@@ -66,11 +69,13 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._front.listen()
-        threading.Thread(target=repeat, args=[Keeper().step, self._stop], name="extensions", daemon=True).start()
+        if self._companions:
+            threading.Thread(target=repeat, args=[Keeper().step, self._stop], name="extensions", daemon=True).start()
         await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._stop.set()
-        await asyncio.to_thread(self._consumer.close)  # first, so that waiting callers learn how their runs ended
+        for companion in self._companions:  # the runner first, so that waiting callers learn how their runs ended
+            await asyncio.to_thread(companion.close)
         self._front.release()
         await super().shutdown(sockets)

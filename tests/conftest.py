@@ -4,7 +4,9 @@ import shutil
 import sqlite3
 import tempfile
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import django
@@ -15,6 +17,7 @@ from hypothesis import settings as hypothesis_settings
 from tests.support.api import Server
 from tests.support.machine import AS_STARTED, clean_environment, need
 from tests.support.repos import make_repo
+from tests.support.services import Postgres, Redis
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -27,39 +30,89 @@ atexit.register(shutil.rmtree, FOLDER, ignore_errors=True)
 CLEAN = clean_environment(FOLDER)
 
 
+ON_POSTGRES = AS_STARTED.get("KINGDOM_TEST_DATABASE") == "postgres"
+STARTED, _TURNS = ExitStack(), cycle([True, False])
+atexit.register(STARTED.close)
+
+
+@cache
+def postgres():
+    return STARTED.enter_context(Postgres(FOLDER / "postgres"))
+
+
+@cache
+def redis():
+    return STARTED.enter_context(Redis())
+
+
 def pytest_configure(config):
     if getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput"):
         return  # it only hands out tests, and its workers must see the machine as it is
     os.environ.clear()
     os.environ.update(CLEAN, KINGDOM_HOME=str(FOLDER / "kingdom"), DJANGO_SETTINGS_MODULE="kingdom_site.settings")
+    if ON_POSTGRES:
+        os.environ["KINGDOM_DATABASE_URL"] = postgres().database("here")
     django.setup()
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not item.get_closest_marker("anywhere" if ON_POSTGRES else "postgres")]
 
 
 @pytest.fixture(scope="session")
 def blank_ledger():
+    """A function that puts the ledger back as the migrations left it."""
     from django.db import connection
 
     from governance.schema import bring_up_to_date
 
     bring_up_to_date()
+    if ON_POSTGRES:
+        connection.close()
+        postgres().database("blank", like="here")
+        yield lambda: (connection.close(), postgres().database("here", like="blank"))
+        return
     with closing(sqlite3.connect(":memory:")) as blank:
         connection.connection.backup(blank)
-        yield blank
+        yield lambda: (connection.ensure_connection(), blank.backup(connection.connection))
 
 
 @pytest.fixture
 def wipe(blank_ledger):
-    """Empties the ledger. It stays a real file, with its triggers and real commits."""
-    from django.db import connection
+    """Empties the ledger. It stays a real database, with its triggers and real commits."""
     from huey.contrib.djhuey import HUEY
 
     def wipe():
-        connection.ensure_connection()
-        blank_ledger.backup(connection.connection)
+        blank_ledger()
         HUEY.flush()
 
     wipe()
     return wipe
+
+
+@cache
+def _founded(shared):
+    """What `kingdom init` and `kingdom token create` make, once, for servers to begin from."""
+    env = {"KINGDOM_DATABASE_URL": postgres().database("founded")} if shared else {}
+    server = Server(FOLDER / f"founded-{shared}", CLEAN | env)
+    server.cli("init")
+    server.token = server.cli("token", "create", "--role", "owner")
+    return server
+
+
+def new_server(home, env=(), *, founded=False, shared=ON_POSTGRES, **options):
+    """On PostgreSQL, servers take turns with Huey's two storages."""
+    model, places = _founded(shared) if founded else None, {}
+    if shared:
+        places["KINGDOM_DATABASE_URL"] = url = postgres().database(like="founded" if founded else "template0")
+        places["KINGDOM_QUEUE_URL"] = url if next(_TURNS) else redis().url
+    server = Server(home, CLEAN | places | dict(env), **options)
+    if model:
+        home.mkdir(0o700)
+        for file in model.home.glob("kingdom.sqlite3*"):
+            shutil.copy(file, home)
+        server.token = model.token
+    return server
 
 
 @pytest.fixture
@@ -84,7 +137,7 @@ def make_server(tmp_path):
     made = []
 
     def make_server(env=(), **options):
-        made.append(Server(tmp_path / f"kingdom-{len(made)}", CLEAN | dict(env), **options))
+        made.append(new_server(tmp_path / f"kingdom-{len(made)}", env, **options))
         return made[-1]
 
     yield make_server
@@ -95,8 +148,7 @@ def make_server(tmp_path):
 
 @pytest.fixture
 def server(make_server):
-    server = make_server()
-    server.cli("init")
+    server = make_server(founded=True)
     return server.boot().furnish()
 
 

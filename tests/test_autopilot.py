@@ -109,12 +109,12 @@ def test_a_reviewing_agent_reads_only_and_cannot_override_the_evidence(bare_cour
         assert (detail["reviews"][0]["reason"], detail["reviews"][0]["automatic"]) == ("My reasons", True)
 
 
+@pytest.mark.anywhere
 def test_claude_code_can_hold_the_supervisors_seat(make_server, repo, tmp_path):
     verdict = {"tool": "submit_claim", "args": {"outcome": "COMPLETED", "summary": "It reads well"}}
     with MockModel([verdict, {"text": "Done."}]) as model:
         env, seat = runtimes.claude(tmp_path / "home", model.url)
-        server = make_server(env | {"HOME": str(tmp_path / "home")})
-        server.cli("init")
+        server = make_server(env | {"HOME": str(tmp_path / "home")}, founded=True)
         server.boot().furnish(workers.shell("touch x"), repo)
         server.do("binding.update", binding_id=server.supervisor, runtime_type="claude", **seat)
         server.start(server.assigned())
@@ -122,6 +122,7 @@ def test_claude_code_can_hold_the_supervisors_seat(make_server, repo, tmp_path):
     assert "You are a Supervisor" in str(model.requests)
 
 
+@pytest.mark.anywhere
 def test_a_planted_bug_in_a_real_project_goes_from_false_claim_to_landing(make_server, tmp_path):
     fetch = [
         sys.executable,

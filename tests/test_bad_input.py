@@ -36,6 +36,7 @@ def good(court):
         "token_id": "nothing",
         "extension_id": "nothing",
         "action": "nothing",
+        "runner_id": court.runner.id,
     }
 
 

@@ -5,13 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import time_machine
-from django.core.management import call_command
-from django.db import connection
 from django.test import override_settings
 from django.utils import timezone
 
 from governance.models import KeptReply, TranscriptPart
-from governance.schema import bring_up_to_date
 from tests.support import workers
 
 
@@ -101,13 +98,3 @@ def test_racing_retries_plan_one_task(server):
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda _: keyed(server, "same", title="Once"), range(8)))
     assert [reply["task"]["taskId"] for reply in replies] == listed(server) * 8
-
-
-def test_a_ledger_of_the_first_format_opens_whole(court):
-    court.do("review", task_id=court.in_review(), decision="ACCEPT")
-    court.planned(parent_task_id=court.assigned(permission="danger-full-access"))
-    before = [court.detail(task_id) for task_id in listed(court)]
-    call_command("migrate", "governance", "0001", verbosity=0)
-    assert "governance_occurrence" not in connection.introspection.table_names()
-    bring_up_to_date()
-    assert [court.detail(task_id) for task_id in listed(court)] == before

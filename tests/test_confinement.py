@@ -22,6 +22,8 @@ from tests.support.machine import ROOT, eventually, need, processes_with
 from tests.support.repos import git, make_repo, write
 from tests.support.users import NOBODY, as_nobody
 
+pytestmark = pytest.mark.anywhere
+
 ORDINARY = [
     *("write the worktree", "write a temporary file", "write its own cache"),
     *("read git's history", "open a local port", "open a terminal"),
@@ -159,8 +161,7 @@ def test_a_worker_cannot_get_out_through_the_hosts_git(kingdom):
 
 
 def test_with_no_confinement_only_a_confirmed_full_access_task_starts(make_server):
-    server = make_server({"KINGDOM_CONFINEMENT": "none"})
-    server.cli("init")
+    server = make_server({"KINGDOM_CONFINEMENT": "none"}, founded=True)
     server.boot().furnish()
     reply = server.ask("start", task_id=server.assigned())
     assert (reply["errorCode"], "No confinement is available" in reply["message"]) == ("EXECUTOR_UNAVAILABLE", True)

@@ -7,6 +7,8 @@ from tests.support.corpus import CHEATS, HONEST, PROJECTS
 from tests.support.machine import need
 from tests.support.repos import make_repo
 
+pytestmark = pytest.mark.anywhere
+
 
 def evidence_on(worker, court, folder):
     project = PROJECTS[worker.project]

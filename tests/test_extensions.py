@@ -72,8 +72,7 @@ def test_extensions_that_misbehave_harm_nothing_and_are_shown_as_such(make_serve
         "hoards": "at most 64 KiB",
     }
     names = {name: name.title() for name in (*causes, "future", "missing")}
-    server = make_server(install(tmp_path / "site", UNRULY, **names))
-    server.cli("init")
+    server = make_server(install(tmp_path / "site", UNRULY, **names), founded=True)
     server.boot().furnish()
     for name in causes:
         server.do("extension.update", extension_id=name, enabled=True)
@@ -94,8 +93,7 @@ def test_extensions_that_misbehave_harm_nothing_and_are_shown_as_such(make_serve
 
 def test_the_manuals_example_works_and_stops_at_once_when_switched_off(make_server, tmp_path, word):
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/extensions.md").read_text(), re.DOTALL)[1]
-    server = make_server(install(tmp_path / "site", example, **{(name := f"bounces{word}"): "Bounces"}))
-    server.cli("init")
+    server = make_server(install(tmp_path / "site", example, **{(name := f"bounces{word}"): "Bounces"}), founded=True)
     server.boot().furnish().do("extension.update", extension_id=name, enabled=True, settings={"limit": "1"})
     server.do("review", task_id=(task_id := server.in_review()), decision="REWORK", reason="Again")
     eventually(lambda: server.get("/api/snapshot")["extensions"][name] == {"total": 1})

@@ -12,6 +12,8 @@ from tests.support import workers
 from tests.support.machine import OWN_AGENTS, own_agent
 from tests.support.repos import write
 
+pytestmark = pytest.mark.anywhere
+
 MCP = {"kingdom": {"headers": {"Authorization": "Bearer UNWANTED"}}}
 USERS_FILES = {
     "claude": {

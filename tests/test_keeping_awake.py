@@ -80,6 +80,8 @@ def test_the_hold_ends_when_kingdom_is_killed(tmp_path):
     calls = install(tmp_path, "usr/bin/systemd-inhibit")
     holder = f"""
 from governance.workspace.inhibitor import *
+
+pytestmark = pytest.mark.anywhere
 (inhibitor := Inhibitor(means_of("Linux", "6.1", Path("{tmp_path}")))).keep(True)
 time.sleep(600)"""
     with subprocess.Popen([sys.executable, "-c", holder], cwd=ROOT) as process:

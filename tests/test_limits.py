@@ -72,7 +72,7 @@ def test_a_held_workers_queue_waits_until_a_click(court):
     court.do("binding.release", binding_id=court.worker)
     assert waiting(court) == ["slot", "slot"]
     assert court.task(interrupted)["latestExecution"]["attemptNo"] == 2
-    assert reports.take(queued, court.runner.id)
+    assert court.take(queued)
 
 
 def test_a_hold_ends_by_itself_and_the_task_is_retried_three_times(court):
@@ -80,7 +80,7 @@ def test_a_hold_ends_by_itself_and_the_task_is_retried_three_times(court):
     execution_id = court.start(task_id)
     with time_machine.travel(timezone.now(), tick=False) as clock:
         for minutes in (5, 20, 80, 320):
-            assert reports.take(execution_id, court.runner.id)
+            assert court.take(execution_id)
             court.report(execution_id, refused("401"))
             clock.shift(timedelta(minutes=minutes, seconds=-1))
             holds.release_the_due()
@@ -106,8 +106,7 @@ def test_a_release_restarts_nothing_that_was_aborted_or_given_up(court):
 
 
 def test_no_more_run_at_once_than_the_limit(make_server):
-    server = make_server({"KINGDOM_CONCURRENCY": "2"})
-    server.cli("init")
+    server = make_server({"KINGDOM_CONCURRENCY": "2"}, founded=True)
     server.boot().furnish(workers.bare("sleep 99"))
     first, *_ = [server.start(server.assigned()) for _ in range(4)]
     eventually(lambda: waiting(server) == ["slot", "slot"])

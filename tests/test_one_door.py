@@ -7,11 +7,11 @@ import pytest
 from django.core.management import call_command
 from django.db import IntegrityError, connection, models, transaction
 
+from governance import guards
 from governance.models import Claim, Event, Execution, Review, Task
 from governance.rules.errors import LedgerViolation, Refusal
 from governance.rules.states import TaskStatus
 from governance.schema import bring_up_to_date
-from governance.sqlite import triggers
 
 
 def sql(statement, *values):
@@ -138,7 +138,7 @@ def test_the_guards_hold_after_a_migration_rebuilds_the_table(court, task, tmp_p
 
 
 def test_guards_lost_to_a_killed_migration_are_back_at_the_next_start(task):
-    triggers.remove()
+    guards.remove()
     bring_up_to_date()
     with pytest.raises(IntegrityError):
         sql("UPDATE governance_task SET status = 'DONE'")

@@ -1,5 +1,6 @@
 """Real servers, killed at awkward moments."""
 
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -11,7 +12,7 @@ from django.utils import timezone
 from huey.contrib.djhuey import HUEY
 
 from governance.actions import reports
-from governance.runtime.recovery import reclaim_orphans
+from governance.runtime.runner import Runner
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
 from tests.support.repos import git
@@ -82,17 +83,19 @@ def test_no_process_outlives_a_normal_end(court, word):
     assert processes_with(word) == []
 
 
-def test_only_a_dead_runners_execution_is_reclaimed(court):
-    queued, ours, silent, beating = tasks = [court.assigned() for _ in range(4)]
+def test_only_a_dead_runners_execution_is_reclaimed_however_long_the_machine_has_slept(court):
+    queued, ours, orphan = tasks = [court.assigned() for _ in range(3)]
     court.start(queued)
     court.taken(ours)
-    reports.take(court.start(silent), "a runner elsewhere")
-    reports.take(execution_id := court.start(beating), "another runner elsewhere")
-    with time_machine.travel(timezone.now() + timedelta(seconds=31)):
-        reports.beat("another runner elsewhere", [execution_id])
-        reclaim_orphans()
-    states = [court.task(task_id)["latestExecution"]["state"] for task_id in tasks]
-    assert states == ["STARTING", "RUNNING", "ABORTED", "RUNNING"]
+    dead = Runner()
+    dead.lease.refresh()
+    assert reports.take(court.start(orphan), dead.id)
+    os.close(dead.lease._life)
+    with time_machine.travel(timezone.now() + timedelta(hours=9)):
+        court.runner.beat()
+        court.runner.sweep()
+    assert [court.task(task_id)["latestExecution"]["state"] for task_id in tasks] == ["STARTING", "RUNNING", "ABORTED"]
+    assert [each["runnerId"] for each in court.get("/api/runners")["results"]] == [court.runner.id]
 
 
 def test_a_lost_message_is_rung_again_and_a_repeated_one_does_nothing(court):

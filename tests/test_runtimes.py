@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from tests.conftest import CLEAN
+from tests.conftest import new_server
 from tests.support import runtimes, workers
-from tests.support.api import Server
 from tests.support.machine import eventually, processes_with
 from tests.support.model import MockModel
 from tests.support.repos import git, make_repo
+
+pytestmark = pytest.mark.anywhere
 
 GOODBYE = {"text": "That is all."}
 
@@ -26,8 +27,7 @@ def kingdom(request, tmp_path_factory):
     with MockModel([]) as model:
         env, seat = getattr(runtimes, request.param)(folder / "home", model.url)
         (folder / "home").mkdir(exist_ok=True)
-        server = Server(folder / "kingdom", CLEAN | {"HOME": str(folder / "home")} | env)
-        server.cli("init")
+        server = new_server(folder / "kingdom", {"HOME": str(folder / "home")} | env, founded=True)
         server.repo, server.model, server.runtime = make_repo(folder / "project"), model, request.param
         server.seat_settings = seat | {"runtime_type": request.param}
         try:

@@ -74,7 +74,7 @@ def test_any_order_of_commands_keeps_every_invariant(wipe):
                 self.send(task, offered[choice % len(offered)])
             else:
                 run = task["latestExecution"]
-                reports.take(run["executionId"], self.court.runner.id)
+                self.court.take(run["executionId"])
                 if run["state"] != "PAUSED":
                     self.court.report(run["executionId"])
                     self.expected[task["taskId"]] = "REVIEW"

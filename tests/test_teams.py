@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from governance.actions import reports
 from governance.executors.team import Team
 from governance.rules import teams
 from governance.rules.claims import Claimed, Failed
@@ -21,7 +20,7 @@ def team(court):
 
 
 def launch(court, lead):
-    return [execution.pk for execution in reports.take(court.start(lead), court.runner.id, free_slots=4)]
+    return [execution.pk for execution in court.take(court.start(lead), free_slots=4)]
 
 
 def test_a_team_that_cannot_run_is_refused_with_the_cause(court, team):
@@ -43,8 +42,8 @@ def test_a_team_that_cannot_run_is_refused_with_the_cause(court, team):
 
 def test_a_team_launches_all_at_once_and_nothing_overtakes_it(court, team):
     lead_run, later = court.start(team[0]), court.start(court.assigned())
-    assert [reports.take(each, court.runner.id, free_slots=2) for each in (lead_run, later)] == [[], []]
-    assert len(reports.take(lead_run, court.runner.id, free_slots=3)) == 3
+    assert [court.take(each, free_slots=2) for each in (lead_run, later)] == [[], []]
+    assert len(court.take(lead_run, free_slots=3)) == 3
 
 
 def test_the_leads_claim_covers_who_did_not_report_and_one_verdict_judges_all(court, team):

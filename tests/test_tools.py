@@ -174,6 +174,7 @@ AGENTS = {
 
 
 @pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.anywhere
 def test_a_real_agent_set_up_by_the_pasted_line_takes_a_task_to_done(server, tmp_path, name):
     def about_the_task(tool, **more):
         return lambda request: {"tool": tool, "args": {"task_id": re.search(rf"taskId\W+({ID})", request)[1], **more}}

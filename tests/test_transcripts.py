@@ -1,9 +1,12 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from governance.executors.transcript import Kind, Transcript
 from tests.support import workers
 from tests.support.machine import eventually
+
+pytestmark = pytest.mark.anywhere
 
 SECRET = "sk-密钥-123456"
 

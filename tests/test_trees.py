@@ -5,7 +5,7 @@ import signal
 import pytest
 from django.test import override_settings
 
-from governance.actions import reports, runs
+from governance.actions import runs
 from governance.actions.entry import entering
 from governance.models import Execution
 from governance.rules.callers import HOST
@@ -21,13 +21,12 @@ def tree(court, children=2, **fields):
 
 def end(court, task_id, *ending):
     execution_id = court.task(task_id)["latestExecution"]["executionId"]
-    assert reports.take(execution_id, court.runner.id)
+    assert court.take(execution_id)
     court.report(execution_id, *ending)
 
 
 def test_a_tree_larger_than_the_limit_finishes_and_is_accepted_bottom_up(make_server, repo):
-    server = make_server({"KINGDOM_CONCURRENCY": "2", "KINGDOM_MAX_SUBTASK_DEPTH": "2"})
-    server.cli("init")
+    server = make_server({"KINGDOM_CONCURRENCY": "2", "KINGDOM_MAX_SUBTASK_DEPTH": "2"}, founded=True)
     root, children = tree(server.boot().furnish(workers.shell("touch $KINGDOM_TASK_ID"), repo), 5)
     grandchild = server.planned(parent_task_id=children[0])
     server.start(root)
@@ -80,8 +79,7 @@ def test_folding_a_group_again_changes_nothing(court):
 
 
 def test_a_group_ends_after_kingdom_is_killed_in_mid_run(make_server):
-    server = make_server({"KINGDOM_CONCURRENCY": "1"})
-    server.cli("init")
+    server = make_server({"KINGDOM_CONCURRENCY": "1"}, founded=True)
     root, children = tree(server.boot().furnish(workers.shell("grep -q '^Root' && sleep 600 || true")))
     server.start(root)
     server.await_state(root, "RUNNING")

@@ -4,10 +4,11 @@ import pytest
 from django.conf import settings
 from django.test import override_settings
 
-from governance.actions import reports
 from governance.runtime.tidying import tidy
 from tests.support import workers
 from tests.support.repos import commit, git, make_repo, write
+
+pytestmark = pytest.mark.anywhere
 
 
 @pytest.fixture
@@ -95,7 +96,7 @@ def test_a_plain_folder_is_worked_in_place_one_execution_at_a_time(court, tmp_pa
     territory_id = court.territory("Plain", folder)
     first = court.taken(court.assigned(territory_id=territory_id))
     second = court.start(court.assigned(territory_id=territory_id))
-    assert reports.take(second, court.runner.id) == []
+    assert court.take(second) == []
     court.report(first)
     court.runner.run(second)
     assert (folder / "attempts.txt").read_text() == "1\n"

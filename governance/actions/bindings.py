@@ -1,6 +1,7 @@
 from typing import Any
 
 from governance.actions.entry import Entry, Receipt, action
+from governance.bells import Bell
 from governance.models import Binding, Execution
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
@@ -10,6 +11,7 @@ from governance.rules.states import Role
 def seat(entry: Entry, binding: Binding, *, by: Binding) -> None:
     event = entry.log(EventType.ROLE_BOUND, by, binding, role_type=binding.role_type, role_name=binding.role_name)
     Binding.objects.bind(binding, event)
+    entry.ring(Bell.RUNNERS)
 
 
 @action(Role.OWNER)
@@ -40,6 +42,7 @@ def update(entry: Entry, /, *, binding_id: str, **changes: Any) -> Receipt:
             changed=sorted(changes),
         )
         Binding.objects.amend(binding, **changes)
+        entry.ring(Bell.RUNNERS)
     return Receipt(f"{binding} is updated.", binding=binding)
 
 

@@ -1,5 +1,6 @@
 """What every action shares: one transaction, a check of the caller's role, and the events that it appends."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,7 +20,8 @@ from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import Role
 
-work_queued = Signal()  # sent after the commit, with `work` and `subject_id`
+log = logging.getLogger("kingdom.events")
+work_queued = Signal()  # sent after the commit, with `work`, `subject_id` and `is_news`
 
 
 class Work(StrEnum):
@@ -28,8 +30,8 @@ class Work(StrEnum):
     REVIEW = "review"  # of a claim, if the Supervisor is an agent
     LANDING = "landing"  # in a territory
 
-    def ring(self, subject_id: str) -> None:
-        work_queued.send(Work, work=self, subject_id=subject_id)
+    def ring(self, subject_id: str, *, is_news: bool = False) -> None:
+        work_queued.send(Work, work=self, subject_id=subject_id, is_news=is_news)
 
 
 @dataclass
@@ -64,11 +66,15 @@ class Entry:
         return next((seat for seat in self.seats(role) if seat.pk == seat_id), None)
 
     def authorise(self, role: Role | None) -> None:
+        mode = settings.KINGDOM_AUTH_MODE
         if not self._seated:  # the Owner's seat comes with the kingdom and is never retired
             raise Refusal(Code.KINGDOM_NOT_INITIALIZED, "There is no kingdom yet. Run `kingdom init`.")
-        if role and not self.seats(role):
+        if role is None:  # any that governs, until the one that is needed is known
+            held = (each for each in (Role.CHANCELLOR, Role.SUPERVISOR) if self.caller.may_act_as(each, mode))
+            role = Role.OWNER if Role.OWNER in self.caller.roles else next(held, Role.CHANCELLOR)
+        if not self.seats(role):
             raise Refusal(Code.ROLE_BINDING_MISSING, f"Nobody holds the {role} seat. The Owner must bind one.")
-        if role and not self.caller.may_act_as(role, settings.KINGDOM_AUTH_MODE):
+        if not self.caller.may_act_as(role, mode):
             raise Refusal(Code.UNAUTHORIZED_PRINCIPAL, f"This needs the {role} role, which the caller does not hold.")
 
     def acting(self, role: Role, territory: Territory | None = None) -> Binding:
@@ -107,7 +113,7 @@ class Entry:
 
     def queue(self, work: Work, subject_id: str) -> None:
         # Robust, because the command has happened even if the ring fails: a sweep rings again.
-        transaction.on_commit(lambda: work.ring(subject_id), robust=True)
+        transaction.on_commit(lambda: work.ring(subject_id, is_news=True), robust=True)
 
     def ring(self, bell: Bell) -> None:
         transaction.on_commit(lambda: bell.ring(), robust=True)
@@ -120,6 +126,13 @@ def entering(caller: Caller) -> Iterator[Entry]:
         yield entry
         if entry.events:
             entry.ring(Bell.LEDGER)
+        if entry.events and log.isEnabledFor(logging.INFO):
+            transaction.on_commit(lambda: _tell(entry.events))
+
+
+def _tell(events: list[Event]) -> None:
+    for each in events:
+        log.info(each.type, extra={"seq": each.seq, "target": each.target_id, "caller": each.caller})
 
 
 Fields = ParamSpec("Fields")

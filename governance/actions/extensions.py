@@ -143,6 +143,7 @@ class ExtensionAction(Action[...]):
     """The role that it needs is the one that the extension names."""
 
     def surveyed(self, caller: Caller, fields: dict[str, Any]) -> dict[str, Any]:
+        self.authorise(caller)
         task = Task.objects.require(fields["task_id"]) if fields.get("task_id") else None
         arguments = {"task_id": task and task.pk, "payload": fields.get("payload") or {}}
         return fields | {"result": call(caller, fields["extension_id"], "actions", fields["action"], arguments)}

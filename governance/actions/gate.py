@@ -8,8 +8,8 @@ from typing import Any
 from django.conf import settings
 
 from governance.executors.base import WorkerExecutor
-from governance.executors.registry import executor_for
-from governance.models import Binding, DailyUse, Task
+from governance.executors.registry import EXECUTORS, executor_for
+from governance.models import Binding, DailyUse, RunnerRecord, Task
 from governance.rules import limits
 from governance.rules.agents import Agent
 from governance.rules.errors import Code, Refusal
@@ -69,7 +69,7 @@ def _as_shown(task: Task, seat: Binding | None) -> list[Any]:
     territory = task.territory
     return [
         [task.pk, task.title, task.description, task.prompt, task.acceptance_criteria, task.handover, model_of(task)],
-        [territory.pk, territory.workspace_path, territory.setup],
+        [territory.pk, territory.workspace_path or territory.remote, territory.setup],
         seat and [seat.pk, seat.runtime_type, seat.command, seat.model, seat.endpoint, seat.env],
         *filter(None, [task.hints, task.team_run]),
     ]
@@ -97,7 +97,9 @@ class Clearance:
 class Gate:
     """One look at the world, for the tasks of one run. Pins fail closed: what cannot be honoured is refused."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, anywhere: bool = False) -> None:
+        """With `anywhere`, what this machine lacks may be had by a runner on another."""
+        self._others = RunnerRecord.objects.elsewhere() if anywhere else []
         self._grants: dict[Task | None, Grant] = {}
         self._executor_for = cache(executor_for)
         self._spent_today = cache(DailyUse.objects.today)
@@ -119,13 +121,14 @@ class Gate:
             message = f"{grant.level} is above the baseline, so a person must confirm it in the browser."
             raise Refusal(Code.PERMISSION_UNCONFIRMED, message)
         agent = replace(worker.agent, model=model or worker.model)
-        executor = self._executor_for(agent)
+        elsewhere = any(worker.pk in each.workers and territory.pk in each.territories for each in self._others)
+        executor = (EXECUTORS.get(agent.runtime or "") if elsewhere else None) or self._executor_for(agent)
         if model and not executor.takes_a_model:
             message = f"The task pins the model {model}, which {worker} cannot be told to use."
             raise Refusal(Code.EXECUTOR_UNAVAILABLE, message)
-        if grant.level is not Permission.FULL_ACCESS:
+        if grant.level is not Permission.FULL_ACCESS and not elsewhere:
             choose(settings.KINGDOM_SITE.confinement)
-        if territory.workspace_path and not Path(territory.workspace_path).is_dir():
+        if territory.workspace_path and not (elsewhere or Path(territory.workspace_path).is_dir()):
             raise Refusal(Code.EXECUTOR_UNAVAILABLE, f"The territory's folder {territory.workspace_path} is gone.")
         in_force = limits.in_force(territory.limits, task.limits)
         if cause := limits.day_is_spent(in_force, self._spent_today(territory.pk)):
@@ -134,7 +137,7 @@ class Gate:
 
 
 def require_room_for_a_team(size: int) -> None:
-    if size > (room := settings.KINGDOM_CONCURRENCY):
+    if size > (room := max(RunnerRecord.objects.slots())):
         message = f"A team runs all at once. This one has {size} members, and KINGDOM_CONCURRENCY allows {room}."
         raise Refusal(Code.RUN_TOO_LARGE, message)
 

@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from governance.actions import dependencies, evidence, holds, runs
 from governance.actions.entry import Entry, entering
-from governance.models import Claim, DailyUse, Execution, Task, TeamMessage, TranscriptPart
+from governance.models import Claim, DailyUse, Execution, RunnerRecord, Task, TeamMessage, TranscriptPart
 from governance.rules.callers import HOST
 from governance.rules.claims import Claimed, Ending, Failed, Interrupted
 from governance.rules.events import RECLAIMED, EventType
@@ -36,20 +36,30 @@ def take(execution_id: str, runner: str, free_slots: int = 1) -> list[Execution]
     """Lease a queued execution, with its teammates' if it leads a team. Of several runners that ask, one gets it."""
     with entering(HOST) as entry:
         # Nothing overtakes a team, or it might never find enough slots free at once.
-        first = Execution.objects.ready().filter(Q(pk=execution_id) | Q(slots__gt=1)).values_list("pk", "slots").first()
+        record = RunnerRecord.objects.filter(pk=runner).first()
+        ready = Execution.objects.ready_for(record) if record else Execution.objects.none()
+        first = ready.filter(Q(pk=execution_id) | Q(slots__gt=1)).values_list("pk", "slots").first()
         # A team that the limit no longer holds is taken too, to be refused with the cause.
         if not first or first[0] != execution_id or min(first[1], settings.KINGDOM_CONCURRENCY) > free_slots:
             return []
         team = list(Execution.objects.team_of(Execution.objects.require(execution_id)))
         for execution in team:
             event = entry.log(EventType.SESSION_RUNNING, execution.worker, execution, task_id=execution.task_id)
-            Execution.objects.advance(execution, ExecutionState.RUNNING, event, runner=runner, heartbeat_at=entry.now)
+            home = None if execution.task.territory.remote else settings.KINGDOM_HOME_ID
+            held = {"runner": runner, "home": home, "heartbeat_at": entry.now}
+            Execution.objects.advance(execution, ExecutionState.RUNNING, event, **held)
         return team
 
 
-def branched(task_id: str, branch: str | None, base_commit: str, trunk_commit: str | None = None) -> None:
+def is_latest(execution: Execution) -> bool:
+    return Task.objects.filter(pk=execution.task_id, latest_execution=execution).exists()
+
+
+def branched(execution: Execution, branch: str | None, base_commit: str, trunk_commit: str | None = None) -> None:
     with entering(HOST) as entry:
-        task = Task.objects.require(task_id)
+        task = Task.objects.require(execution.task_id)
+        if task.base_commit:  # a later attempt has begun the work meanwhile, or this is a repeat
+            return
         event = entry.log(EventType.BRANCH_CREATED, None, task, branch=branch, base_commit=base_commit)
         Task.objects.amend(task, event, branch=branch, base_commit=base_commit, trunk_commit=trunk_commit)
 
@@ -74,8 +84,11 @@ def transcribe(execution_id: str, first: int, parts: list[list[list[str]]], repl
     if replaced:
         TranscriptPart.objects.filter(execution=execution_id, number=replaced).delete()
     TranscriptPart.objects.bulk_create(
-        TranscriptPart(execution_id=execution_id, number=number, entries=entries)
-        for number, entries in enumerate(parts, first)
+        [
+            TranscriptPart(execution_id=execution_id, number=number, entries=entries)
+            for number, entries in enumerate(parts, first)
+        ],
+        ignore_conflicts=True,  # they may have been stored by a commit whose answer was lost
     )
 
 
@@ -87,8 +100,8 @@ def progress(execution: Execution, usage: Usage, more: Usage, session_id: str | 
 
 
 def _held(execution_id: str, runner: str) -> Execution | None:
-    execution = Execution.objects.require(execution_id)
-    return execution if execution.is_live and execution.runner == runner else None
+    holds_it = Execution.objects.held().filter(pk=execution_id, runner=runner).exists()
+    return Execution.objects.require(execution_id) if holds_it else None
 
 
 def stopped(execution_id: str, runner: str) -> None:

@@ -21,7 +21,7 @@ LARGEST_RUN = 2000  # its start is one transaction, which other writers wait for
 class Run:
     def __init__(self, entry: Entry, root: Task, supervisor: Binding, retry_no: int = 0) -> None:
         self._entry, self._root, self._supervisor, self._retry_no = entry, root, supervisor, retry_no
-        self._gate = Gate()
+        self._gate = Gate(anywhere=True)
         self._group: RunGroup | None = None
 
     def start(self) -> Execution:
@@ -98,6 +98,7 @@ class Run:
             model=clearance.agent.model,
             retry_no=self._retry_no,
             folder=None if territory.branch or lead else territory.workspace_path,
+            home=_home_of(task),
             run_group=self._group,
             lead=lead,
             **place,
@@ -113,6 +114,14 @@ class Run:
             Task.objects.amend(task, started, **changes)
         Execution.objects.open(execution, opened)
         return execution
+
+
+def _home_of(task: Task) -> str | None:
+    """A folder is on one machine, and a scratch folder on the one that made it."""
+    territory, last = task.territory, task.latest_execution
+    if territory.remote or territory.workspace_path:
+        return territory.home
+    return last.home if last else None
 
 
 def _require_no_outside_wait(crew: list[Task]) -> None:

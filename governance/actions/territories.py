@@ -3,26 +3,31 @@ from typing import Any
 from django.conf import settings
 
 from governance.actions.entry import Entry, Receipt, action
+from governance.bells import Bell
 from governance.models import Execution, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import Role, TerritoryStatus
-from governance.workspace.places import survey
+from governance.workspace.places import survey, survey_remote
 
 
 def _survey(fields: dict[str, Any]) -> dict[str, Any]:
     """Resolve the folder, and settle the branch that tasks start from."""
-    if not fields.keys() & {"workspace_path", "branch"}:
+    if not fields.keys() & {"workspace_path", "branch", "remote"}:
         return {}
     known = Territory.objects.require(fields["territory_id"]) if "territory_id" in fields else Territory()
-    path = fields.get("workspace_path", known.workspace_path)
-    branch = fields.get("branch", known.branch if path == known.workspace_path else None)
+    path, remote = fields.get("workspace_path", known.workspace_path), fields.get("remote", known.remote)
+    branch = fields.get("branch", known.branch if (path, remote) == (known.workspace_path, known.remote) else None)
+    if path and remote:
+        raise Refusal(Code.INVALID_INPUT, "remote: a territory has a folder or a remote, and not both.")
+    if remote:
+        return {"branch": survey_remote(remote, branch), "home": None}
     if path is None:
         if branch:
             raise Refusal(Code.INVALID_INPUT, "branch: only a territory with a git repository has one.")
-        return {"branch": None}
+        return {"branch": None, "home": None}
     folder, branch = survey(path, branch, settings.KINGDOM_HOME)
-    return {"workspace_path": str(folder), "branch": branch}
+    return {"workspace_path": str(folder), "branch": branch, "home": settings.KINGDOM_HOME_ID}
 
 
 def _check(entry: Entry, fields: dict[str, Any]) -> None:
@@ -50,6 +55,7 @@ def create(entry: Entry, /, **fields: Any) -> Receipt:
         workspace_path=territory.workspace_path,
     )
     Territory.objects.found(territory, event)
+    entry.ring(Bell.RUNNERS)
     return Receipt(f"The territory {territory} is created.", territory=territory)
 
 
@@ -57,7 +63,7 @@ def create(entry: Entry, /, **fields: Any) -> Receipt:
 def update(entry: Entry, /, *, territory_id: str, **changes: Any) -> Receipt:
     territory = Territory.objects.require(territory_id)
     if changes := territory.differences(changes):
-        if "workspace_path" in changes:
+        if changes.keys() & {"workspace_path", "remote"}:
             _require_still(territory)
         _check(entry, changes)
         entry.log(
@@ -68,6 +74,7 @@ def update(entry: Entry, /, *, territory_id: str, **changes: Any) -> Receipt:
             changed=sorted(changes),
         )
         Territory.objects.amend(territory, **changes)
+        entry.ring(Bell.RUNNERS)
     return Receipt(f"The territory {territory} is updated.", territory=territory)
 
 

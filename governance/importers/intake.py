@@ -11,7 +11,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DataError, IntegrityError, connection, transaction
 
-from governance import audit, schema
+from governance import audit, guards
 from governance.actions import kingdom
 from governance.actions.entry import entering
 from governance.executors.registry import installed
@@ -77,7 +77,7 @@ def bring_in(
             if is_a_new_home and not source.has_a_kingdom:
                 kingdom.found(settings.KINGDOM_NAME, settings.KINGDOM_OWNER, court=installed())
             first_seq = Event.objects.revision() + 1
-            with schema.unguarded(), Merge(report) as merge:
+            with guards.lifted(), Merge(report) as merge:
                 for number, (model, row) in enumerate(source.rows):
                     merge.add(model, row)
                     if number % 2000 == 0:

@@ -112,8 +112,10 @@ class Merge:
             self._fit_territory(row)
         elif model is Task:
             self._fit_task(row)
-        elif model is Execution and row.get("supervisor_id") in (None, self._other_owner):
-            row["supervisor_id"] = self._owner
+        elif model is Execution:
+            row["home"] = row.get("home") and settings.KINGDOM_HOME_ID
+            if row["supervisor_id"] in (None, self._other_owner):
+                row["supervisor_id"] = self._owner
         self._write(model, row)
 
     def _write(self, model: Model, row: Values) -> None:
@@ -163,7 +165,11 @@ class Merge:
             return
         try:
             folder, branch = survey(path, row.get("branch"), settings.KINGDOM_HOME)
-            row |= {"workspace_path": str(folder), "branch": row.get("branch", branch)}
+            row |= {
+                "workspace_path": str(folder),
+                "branch": row.get("branch", branch),
+                "home": settings.KINGDOM_HOME_ID,
+            }
         except Refusal as refusal:
             message = "Set these territories' folders before you start their tasks."
             self._report.note(message, f"{row['name']}: {refusal.message.partition(': ')[2]}")

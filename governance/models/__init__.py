@@ -14,12 +14,14 @@ from governance.models.occurrence import Occurrence
 from governance.models.reply import KeptReply
 from governance.models.review import Review
 from governance.models.run_group import RunGroup
+from governance.models.runner import ChoreLease, RunnerRecord
 from governance.models.task import Task
 from governance.models.territory import Territory
 
 __all__ = [
     "Binding",
     "CheckRun",
+    "ChoreLease",
     "Claim",
     "DailyUse",
     "Dependency",
@@ -35,6 +37,7 @@ __all__ = [
     "Occurrence",
     "Review",
     "RunGroup",
+    "RunnerRecord",
     "SignInAttempt",
     "SignInLink",
     "Tag",

@@ -4,8 +4,9 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any, NoReturn, TypeVar
 
-from django.db import connection, models, transaction
+from django.db import models, transaction
 
+from governance.backends import backend
 from governance.rules.errors import LedgerViolation
 
 
@@ -29,12 +30,13 @@ def where_set(field: str, *more: str, name: str) -> models.Index:
 @contextmanager
 def reading() -> Iterator[None]:
     """Let several queries see the ledger at one revision, without holding up any writer."""
-    was, connection.read_only = connection.read_only, True  # type: ignore[attr-defined]
+    database = backend()
+    was, database.read_only = database.read_only, True
     try:
         with transaction.atomic(savepoint=False):
             yield
     finally:
-        connection.read_only = was  # type: ignore[attr-defined]
+        database.read_only = was
 
 
 def _forbid(what: str) -> NoReturn:

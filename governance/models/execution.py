@@ -5,10 +5,12 @@ from typing import Any, ClassVar
 
 from django.db import models
 
+from governance.backends import backend
 from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of, where_set
 from governance.models.binding import Binding
 from governance.models.event import Event
 from governance.models.run_group import RunGroup
+from governance.models.runner import RunnerRecord
 from governance.models.task import Task
 from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.limits import Usage
@@ -29,6 +31,16 @@ class ExecutionManager(LedgerManager["Execution"]):
         """The queued executions that could launch now. A teammate's launches with its Lead's."""
         busy = self.held().exclude(folder=None).values("folder")
         return self.unhindered().filter(state=ExecutionState.STARTING, lead=None).exclude(folder__in=busy)
+
+    def ready_for(self, runner: RunnerRecord) -> models.QuerySet["Execution"]:
+        """Work goes only to a runner that has its agents, its territory and its files."""
+        if runner.draining or not backend().is_shared:
+            return self.none() if runner.draining else self.ready()
+        strangers = self.live().filter(lead=models.OuterRef("pk")).exclude(worker__in=runner.workers)
+        here = models.Q(home=None) | models.Q(home=runner.home)
+        fits = models.Q(slots__lte=runner.slots) | models.Q(slots__gt=max(RunnerRecord.objects.slots()))
+        found = self.ready().filter(here, fits, worker__in=runner.workers, task__territory__in=runner.territories)
+        return found.exclude(models.Exists(strangers))
 
     def unhindered(self) -> models.QuerySet["Execution"]:
         """The live executions that wait for nothing but a slot or a folder."""
@@ -108,6 +120,7 @@ class Execution(LedgerRow):
     activity = models.TextField(null=True, help_text="The last thing that it was seen doing.")
     runner = models.TextField(null=True, help_text="The runner that holds the lease. Empty while queued.")
     folder = models.TextField(null=True, help_text="A plain folder, which no other execution may use meanwhile.")
+    home = models.TextField(null=True, help_text="The home on whose machine its files are, unless on a git remote.")
     run_group = models.ForeignKey(RunGroup, models.PROTECT, null=True, related_name="executions", db_index=False)
     lead = models.ForeignKey("self", models.PROTECT, null=True, related_name="teammates", db_index=False)
     team_name = models.TextField(null=True)

@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from django.conf import settings
 from django.db import models
 
 from governance.models.base import LedgerManager, LedgerQuerySet, LedgerRow, choices, new_id, one_of, where_set
@@ -14,6 +15,7 @@ from governance.rules.evidence.facts import Check, Verdict
 from governance.rules.offers import Offers, Standing, offers, why_not
 from governance.rules.permissions import Permission
 from governance.rules.states import FINAL, TASK_MOVES, VERDICTS, Decision, Landing, Lane, Shelf, TaskStatus
+from governance.workspace.remotes import clone_of
 from governance.workspace.workspaces import Ground
 
 if TYPE_CHECKING:
@@ -236,26 +238,28 @@ class Task(LedgerRow):
 
     @property
     def ground(self) -> Ground:
-        path, trunk = self.territory.workspace_path, self.territory.branch
-        to_merge = self.follow_up_of.latest_claim if self.follow_up_of else None
+        territory, to_merge = self.territory, self.follow_up_of
+        groundwork = [] if self.branch else self._kept_groundwork()
+        others = [each.branch for each in (to_merge, *groundwork) if each]
         return Ground(
             self.pk,
             self.title,
-            path,
-            trunk,
+            str(clone_of(settings.KINGDOM_SITE, territory.pk)) if territory.remote else territory.workspace_path,
+            territory.branch,
             self.branch,
             self.start_point,
             self.base_commit,
-            to_merge.commit if to_merge else None,
-            () if self.branch else self._kept_groundwork(),
+            to_merge.latest_claim.commit if to_merge and to_merge.latest_claim else None,
+            tuple(each.latest_claim.commit for each in groundwork if each.latest_claim and each.latest_claim.commit),
+            territory.remote,
+            tuple(filter(None, [self.start_point, *others])),
         )
 
-    def _kept_groundwork(self) -> tuple[str, ...]:
-        """The commits of its dependencies that were accepted but kept off the territory's branch."""
+    def _kept_groundwork(self) -> list["Task"]:
+        """Its dependencies whose work was accepted but kept off the territory's branch."""
         needed = [each for member in self.team for each in member.depends_on]
         sources = [each.lead or each for each in Task.objects.filter(pk__in=needed).order_by("created_seq")]
-        kept = [each for each in sources if each.landing == Landing.KEPT and each.territory_id == self.territory_id]
-        return tuple(each.latest_claim.commit for each in kept if each.latest_claim and each.latest_claim.commit)
+        return [each for each in sources if each.landing == Landing.KEPT and each.territory_id == self.territory_id]
 
     @property
     def hints(self) -> list[str]:

@@ -31,6 +31,8 @@ class Territory(LedgerRow):
     name = models.TextField(unique=True)
     summary = models.TextField(null=True)
     workspace_path = models.TextField(null=True)
+    remote = models.TextField(null=True, help_text="A git address. Each runner then works in a clone of its own.")
+    home = models.TextField(null=True, help_text="The home on whose machine the folder is.")
     branch = models.TextField(null=True)
     checks = models.JSONField(default=list)
     protected_paths = models.JSONField(default=list)

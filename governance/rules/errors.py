@@ -51,6 +51,7 @@ class Code(Word):
     PERMISSION_ABOVE_LEAD = auto()
     RUN_TOO_LARGE = auto()
     IDEMPOTENCY_KEY_REUSED = auto()
+    RUNNER_NOT_FOUND = auto()
     IMPORT_REFUSED = auto()
     EXTENSION_NOT_FOUND = auto()
     EXTENSION_UNAVAILABLE = auto()

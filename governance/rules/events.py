@@ -50,6 +50,7 @@ class EventType(Word):
     RUN_GROUP_STARTED = auto()
     RUN_GROUP_ENDED = auto()
     TEAM_MESSAGE_SENT = auto()
+    RUNNER_DRAINED = auto()
     TASK_IMPORTED = auto()
     IMPORT_COMPLETED = auto()
     EXTENSION_UPDATED = auto()

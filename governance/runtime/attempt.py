@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from governance.rules.permissions import Permission
 from governance.rules.prompts import prompt
 from governance.runtime.briefs import brief_for
 from governance.runtime.duty import Duty, explain
+from governance.runtime.lease import OUTAGE, patiently
 from governance.workspace import artifacts, diffs, preparation, workspaces
 from governance.workspace.cell import Cell, furnished
 from governance.workspace.confinement.bounds import Access
@@ -41,8 +42,7 @@ class Attempt(Duty):
         self.execution, self.task = execution, execution.task
         super().__init__(execution.pk)
         self._meter = Meter(in_force({}, {}), self.leash)
-        store = partial(reports.transcribe, execution.pk)
-        self._transcript = Transcript(store, settings.KINGDOM_TRANSCRIPT_MB << 20, self._meter.heard)
+        self._transcript = Transcript(self._store, settings.KINGDOM_TRANSCRIPT_MB << 20, self._meter.heard)
         self._job: Job | None = None
         self._recorded: tuple[Usage, str | None, str | None] = (Usage(), None, None)
         self._ticking = threading.Lock()
@@ -56,13 +56,15 @@ class Attempt(Duty):
             report = Report(Interrupted(refusal.code.lower().replace("_", "-"), refusal.message))
         except Exception as error:
             report = Report(Interrupted("host-error", self._transcript.mask(explain(error))))
-        self.tick(last=True)
+        with suppress(*OUTAGE):
+            patiently(self.tick, last=True)
         return report
 
     def tick(self, *, last: bool = False) -> None:
         """Store what it has printed and spent, and keep it to its limits. Another thread calls this twice a second."""
         with self._ticking:
             self._meter.tick()
+            self._meter.enforce()
             self._transcript.flush(last=last)
             job, usage, (before, *noted) = self._job, self._meter.usage, self._recorded
             notes = [job.session_id if job else None, self._transcript.activity]
@@ -74,6 +76,9 @@ class Attempt(Duty):
             if job and not last:
                 job.cell.home.reconcile()
                 self._transcript.hide(job.cell.home.secrets)
+
+    def _store(self, first: int, parts: list[list[list[str]]], replaced: int | None) -> None:
+        patiently(reports.transcribe, self.execution.pk, first, parts, replaced)
 
     def mask(self, text: str) -> str:
         return self._transcript.mask(text)
@@ -95,6 +100,7 @@ class Attempt(Duty):
                 return report
             trailers = f"Kingdom-Task: {task.pk}\nKingdom-Attempt: {self.execution.attempt_no}"
             commit = history.save(clearance.agent.name, f"{' '.join(task.title.split())}\n\n{trailers}\n")
+            self._publish(workspace, commit)
             if not isinstance(ending, Claimed):
                 return report
             changed = [change.path for change in diffs.changes(history.git, base, commit)]
@@ -112,8 +118,16 @@ class Attempt(Duty):
             branch, base, trunk = None, workspace.shadow.save("Host", "The folder before the work\n"), None
         else:
             return None
-        reports.branched(self.task.pk, branch, base, trunk)
+        if worktree and self.task.territory.remote:  # so that the next attempt can be on any machine
+            self._publish(workspace, worktree.git("rev-parse", "HEAD"))
+        patiently(reports.branched, self.execution, branch, base, trunk)
         return base
+
+    def _publish(self, workspace: Workspace, commit: str) -> None:
+        if (
+            remote := self.task.territory.remote and self.task.ground.remote(settings.KINGDOM_SITE)
+        ) and workspace.worktree:
+            remote.publish(workspace.worktree.branch, commit, partial(patiently, reports.is_latest, self.execution))
 
     def _work(self, workspace: Workspace, clearance: Clearance, *, confined: bool) -> Ending:
         territory, session_id = self.task.territory, self._session_to_reuse()

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from governance.actions import executions, gate, tasks, verdicts
 from governance.executors.registry import executor_for
-from governance.models import Binding, Claim, Execution, Review, Task, Territory
+from governance.models import Binding, Claim, Execution, Review, RunnerRecord, Task, Territory
 from governance.rules.callers import AUTOPILOT
 from governance.rules.errors import Refusal
 from governance.rules.evidence.facts import Verdict
@@ -70,7 +69,7 @@ class Autopilot:
 
 
 def _has_room() -> bool:
-    return Execution.objects.unhindered().count() < int(settings.KINGDOM_CONCURRENCY)
+    return Execution.objects.unhindered().count() < sum(RunnerRecord.objects.slots())
 
 
 def _judge(task: Task) -> None:
@@ -107,8 +106,9 @@ def _start(task: Task) -> None:
 def _least_busy() -> Binding | None:
     load = Counter(Execution.objects.live().values_list("worker", flat=True))
     free = [seat for seat in Binding.objects.seated(Role.WORKER) if not seat.held_until]
+    elsewhere = {seat_id for runner in RunnerRecord.objects.elsewhere() for seat_id in runner.workers}
     for seat in sorted(free, key=lambda seat: load[seat.pk]):
         with suppress(Refusal):
-            executor_for(seat.agent)
-            return seat
+            if seat.pk in elsewhere or executor_for(seat.agent):
+                return seat
     return None

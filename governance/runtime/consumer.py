@@ -2,16 +2,19 @@
 
 import logging
 import os
+import resource
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from django.conf import settings
 
-from governance.bells import Bell, Listener
+from governance.backends import backend
+from governance.bells import Bell, Listener, relay
 from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
+from governance.runtime.lease import OUTAGE, patiently
 from governance.runtime.runner import HUEY, this_runner
 from governance.runtime.scheduler import Scheduler
 from governance.runtime.tidying import tidy
@@ -30,7 +33,8 @@ log = logging.getLogger(__name__)
 
 def consume(*, tied_to_stdin: bool) -> None:
     """Run until a signal comes or, if tied, until the parent's end of stdin closes, as it does when the parent dies."""
-    runner, stop = this_runner(), threading.Event()
+    runner, stop = patiently(this_runner), threading.Event()
+    _allow_many_open_files()
     consumer = HUEY.create_consumer(
         workers=settings.KINGDOM_CONCURRENCY + SPARE_WORKERS, periodic=False, scheduler_interval=60
     )
@@ -44,6 +48,10 @@ def consume(*, tied_to_stdin: bool) -> None:
     threading.Thread(target=_keep_tidy, args=[stop], name="tidying", daemon=True).start()
     threading.Thread(target=_fly, args=[stop], name="autopilot", daemon=True).start()
     threading.Thread(target=repeat, args=[Scheduler().step, stop], name="scheduler", daemon=True).start()
+    threading.Thread(target=repeat, args=[runner.beat, stop], name="heartbeat", daemon=True).start()
+    if backend().is_shared:
+        threading.Thread(target=repeat, args=[runner.mind_the_lease, stop], name="lease", daemon=True).start()
+        threading.Thread(target=repeat, args=[relay, stop], name="relay", daemon=True).start()
     if settings.KINGDOM_PREVENT_IDLE_SLEEP:
         threading.Thread(target=_keep_awake, args=[stop], name="vigil").start()
     if tied_to_stdin:
@@ -59,9 +67,21 @@ def repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) ->
     while not stop.wait(rest):
         try:
             rest = step()
+        except OUTAGE as error:
+            log.warning("The ledger cannot be used just now: %s", error)
+            rest = 1
         except Exception:
             log.exception("The %s failed, and will try again", threading.current_thread().name)
             rest = RETRY_SECONDS
+
+
+def _allow_many_open_files() -> None:
+    """Each execution holds about a dozen."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(allowed, min(most, 256 + 16 * settings.KINGDOM_CONCURRENCY)), most)
+        )
 
 
 def _keep_tidy(stop: threading.Event) -> None:

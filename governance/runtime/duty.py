@@ -6,7 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
+from django.db import DatabaseError, InterfaceError, OperationalError
+from django.db.models import Q
+
 from governance.actions.entry import Work
+from governance.backends import backend
+from governance.models import Claim, RunnerRecord
 from governance.rules.errors import Refusal
 from governance.rules.text import excerpt
 from governance.workspace.git import WorkspaceError
@@ -41,6 +46,20 @@ class Chore(Duty, ABC):
     def due(cls) -> Iterable[str]:
         """The ids that wait for it, by the ledger."""
 
+    @classmethod
+    def suits(cls, runner: RunnerRecord, subject_id: str) -> bool:
+        return not runner.draining and (not backend().is_shared or cls.is_within_reach(runner, subject_id))
+
+    @classmethod
+    def is_within_reach(cls, runner: RunnerRecord, subject_id: str) -> bool:
+        """Whether the runner's machine has the claim's files."""
+        here = Q(execution__home=None) | Q(execution__home=runner.home)
+        return Claim.objects.filter(here, pk=subject_id, task__territory__in=runner.territories).exists()
+
+    def stays_due(self, error: Exception) -> bool:
+        """A runner that is stopping, or has lost the ledger, has learnt nothing about the work."""
+        return self.leash.is_closing or isinstance(error, DatabaseError | InterfaceError)
+
     @abstractmethod
     def run(self) -> None: ...
 
@@ -48,7 +67,7 @@ class Chore(Duty, ABC):
 def explain(error: Exception) -> str:
     if isinstance(error, Cut):
         return error.cause.detail
-    if isinstance(error, Refusal | WorkspaceError | OSError):
+    if isinstance(error, Refusal | WorkspaceError | OSError | OperationalError | InterfaceError):
         return excerpt(str(error))
     log.error("A runner's work broke down", exc_info=error)
     return excerpt(f"Kingdom broke down: {error!r}")

@@ -34,7 +34,7 @@ class Examination(Chore):
                 findings = _examine(stack.enter_context(ProvingGround(self, task)), task, claim)
                 ruling = rule(findings) if findings.claimed else Ruling(Verdict.UNVERIFIED, "The checks were removed.")
             except Exception as error:
-                if self.leash.cause:  # Kingdom is stopping, so it stays due
+                if self.stays_due(error):
                     return
                 ruling = Ruling(
                     Verdict.UNVERIFIED, f"The host could not run the checks, so nothing is known. {explain(error)}"

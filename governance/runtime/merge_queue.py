@@ -6,7 +6,7 @@ from django.conf import settings
 
 from governance.actions import landings
 from governance.actions.entry import Work
-from governance.models import Task
+from governance.models import RunnerRecord, Task
 from governance.rules.evidence.facts import Results
 from governance.rules.evidence.verdicts import newly_failing
 from governance.rules.states import Landing
@@ -25,6 +25,10 @@ class MergeQueue(Chore):
     def due(cls) -> Iterable[str]:
         return set(Task.objects.filter(landing=Landing.PENDING).values_list("territory", flat=True))
 
+    @classmethod
+    def is_within_reach(cls, runner: RunnerRecord, subject_id: str) -> bool:
+        return subject_id in runner.territories
+
     def run(self) -> None:
         waiting = (
             Task.objects.shown().filter(landing=Landing.PENDING).order_by("landing_seq").select_related("territory")
@@ -35,7 +39,7 @@ class MergeQueue(Chore):
                 with ProvingGround(self, task) as ground:
                     landings.landed(task.pk, self._land(ground, task))
             except Exception as error:
-                if self.leash.cause:
+                if self.stays_due(error):
                     return
                 landings.blocked(task.pk, explain(error), self._merged)
 
@@ -56,7 +60,10 @@ class MergeQueue(Chore):
                     f"{branch} was rewritten, and no longer holds the commit that this work began from."
                 )
             target = claim.commit if merging.contains(git, claim.commit, tip) else self._merge(ground, task, tip)
-            if merging.advance(site, repository, branch, tip, target, self.holding):
+            if remote := task.ground.remote(site):
+                if remote.advance(branch, tip, target):
+                    return target
+            elif merging.advance(site, repository, branch, tip, target, self.holding):
                 return target
         raise WorkspaceError(f"{branch} kept moving while the checks ran.")
 

@@ -93,7 +93,14 @@ class ProvingGround:
     def _key(self, commit: str, check: Check) -> str:
         territory = self._task.territory
         return fingerprint(
-            [territory.pk, territory.workspace_path, territory.setup, territory.carry, commit, asdict(check)]
+            [
+                territory.pk,
+                territory.workspace_path or territory.remote,
+                territory.setup,
+                territory.carry,
+                commit,
+                asdict(check),
+            ]
         )
 
     @contextmanager

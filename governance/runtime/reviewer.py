@@ -13,7 +13,7 @@ from governance.executors.base import Job
 from governance.executors.meter import Meter
 from governance.executors.registry import executor_for
 from governance.executors.transcript import Transcript
-from governance.models import Binding, Claim, DailyUse, Task, Territory
+from governance.models import Binding, Claim, DailyUse, RunnerRecord, Task, Territory
 from governance.rules import limits
 from governance.rules.callers import Caller
 from governance.rules.claims import Claimed
@@ -54,6 +54,14 @@ class AgentReview(Chore):
             claim.pk for task in waiting if (claim := task.latest_claim) and not autopilot.will_send_back(task, claim)
         ]
 
+    @classmethod
+    def is_within_reach(cls, runner: RunnerRecord, subject_id: str) -> bool:
+        territory = Territory.objects.filter(tasks__latest_claim=subject_id).first()
+        seat = Binding.objects.reviewer_of(territory) if territory else None
+        # If no runner has its program, any may say so, and leave the claim to a person.
+        able = [each.pk for each in RunnerRecord.objects.all() if seat and seat.pk in each.workers]
+        return (runner.pk in able or not able) and super().is_within_reach(runner, subject_id)
+
     def tick(self) -> None:
         if job := self._job:
             job.meter.tick()
@@ -78,7 +86,7 @@ class AgentReview(Chore):
                 caller, task_id=task.pk, decision=decision, reason=said.summary, attempt_no=claim.attempt_no
             )
         except Exception as error:
-            if not self.leash.is_closing:
+            if not self.stays_due(error):
                 evidence.abstain(claim.pk, f"{seat} gave no verdict that stands. {explain(error)}")
 
     def _read(self, task: Task, claim: Claim, seat: Binding) -> Claimed:

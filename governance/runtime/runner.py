@@ -3,34 +3,37 @@
 import logging
 import threading
 import time
-import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import cast
 
 from django.conf import settings
-from huey.api import Huey
 from huey.contrib import djhuey
 
-from governance.actions import holds, reports
+from governance.actions import holds, reports, runners
 from governance.actions.entry import Work
+from governance.backends import backend
 from governance.bells import Bell, Listener
-from governance.models import Execution
+from governance.doorbell import DoorbellHuey
+from governance.models import ChoreLease, Execution
 from governance.rules.claims import Interrupted
+from governance.rules.events import RECLAIMED
 from governance.runtime.attempt import Attempt
 from governance.runtime.duty import Chore, Duty, explain
 from governance.runtime.examination import Examination
+from governance.runtime.lease import OUTAGE, Lease, patiently
 from governance.runtime.merge_queue import MergeQueue
-from governance.runtime.recovery import reclaim_orphans, sign_of_life
+from governance.runtime.recovery import Lookout, reclaim_orphans
 from governance.runtime.reviewer import AgentReview
 from governance.runtime.team_run import Lead
-from governance.workspace.locks import acquire, is_held, locked
+from governance.workspace.locks import is_held, locked
 
-HUEY = cast(Huey, djhuey.HUEY)
+HUEY = cast(DoorbellHuey, djhuey.HUEY)
 CHORES: dict[Work, type[Chore]] = {chore.work: chore for chore in (Examination, MergeQueue, AgentReview)}
-BEAT_SECONDS = 5
+BEAT_SECONDS = settings.KINGDOM_LEASE_SECONDS / 6
 TICK_SECONDS = 0.5
+LEASE_LOST = Interrupted(RECLAIMED, "Its runner lost touch with the ledger, and stopped it.")
 RECALLED = Interrupted("aborted", "The execution was ended in the ledger.")
 
 log = logging.getLogger(__name__)
@@ -41,36 +44,46 @@ def _lock_for(chore: type[Chore], subject_id: str) -> Path:
 
 
 class Runner:
-    def __init__(self) -> None:
-        self.id = uuid.uuid4().hex
-        # Locked before it is moved into sight, or a sweep would take it for a dead runner's.
-        unseen = settings.KINGDOM_HOME / f"runner-{self.id}"
-        self._life = acquire(unseen)
-        unseen.rename(sign_of_life(self.id))
+    def __init__(self, *, draining: bool = False) -> None:
+        self.lease, self._lookout = Lease(draining=draining), Lookout()
+        self.id = self.lease.id
         self._attempts: dict[str, Attempt] = {}
         self._chores: set[Chore] = set()
         self._changed = threading.Condition()
+        self._taking = threading.Lock()  # apart, so that workers can be stopped while the database does not answer
         self._closing = False
 
     def run(self, execution_id: str) -> None:
-        with self._changed:
-            if not (taken := reports.take(execution_id, self.id, self._free_slots()) if self._free_slots() else []):
-                return
-            attempt = Lead(taken, self._hand_in) if taken[0].team_name else Attempt(taken[0])
-            crew = [attempt, *attempt.teammates] if isinstance(attempt, Lead) else [attempt]
-            self._attempts |= {each.execution.pk: each for each in crew}
-            self._changed.notify_all()
-        if taken[0].slots > 1:  # it may have kept others from slots that it does not need
-            self.ring_for_ready()
+        if not (crew := self._take(execution_id)):
+            if self._free_slots() and not Execution.objects.ready().filter(pk=execution_id).exists():
+                self.ring_for_ready()  # another runner was quicker
+            return
         try:
-            reports.finish(execution_id, self.id, attempt.run())
+            if crew[1:]:  # a team may have kept others from slots that it does not need
+                self.ring_for_ready()
+            patiently(reports.finish, execution_id, self.id, crew[0].run())
         finally:
             self._let_go(*crew)
         self.ring_for_ready()
 
+    def _take(self, execution_id: str) -> list[Attempt]:
+        with self._taking:
+            if not self._free_slots():
+                return []
+            if backend().is_shared:
+                self.lease.refresh()
+            if not (taken := reports.take(execution_id, self.id, self._free_slots())):
+                return []
+            attempt = Lead(taken, self._hand_in) if taken[0].team_name else Attempt(taken[0])
+            crew: list[Attempt] = [attempt, *attempt.teammates] if isinstance(attempt, Lead) else [attempt]
+            with self._changed:
+                self._attempts |= {each.execution.pk: each for each in crew}
+                self._changed.notify_all()
+            return crew
+
     def _hand_in(self, teammate: Attempt, report: reports.Report) -> None:
         try:
-            reports.finish(teammate.execution.pk, self.id, report)
+            patiently(reports.finish, teammate.execution.pk, self.id, report)
         finally:
             self._let_go(teammate)
         self.ring_for_ready()
@@ -84,21 +97,30 @@ class Runner:
     def do(self, work: Work, subject_id: str) -> None:
         """The lock is kept until the last of its processes has ended, so no two runners do one chore at once."""
         lock = _lock_for(CHORES[work], subject_id)
+        if not CHORES[work].suits(self.lease.refresh(), subject_id):
+            return
         with suppress(BlockingIOError), locked(lock, wait=False) as holding:
-            chore = CHORES[work](subject_id, holding)
-            with self._changed:
-                if self._closing:
-                    return
-                self._chores.add(chore)
-                self._changed.notify_all()
             try:
-                chore.run()
+                with self.lease.over(lock.name) as is_ours:
+                    if not is_ours:
+                        return
+                    self._see_through(CHORES[work](subject_id, holding))
             finally:
                 lock.unlink()
-                with self._changed:
-                    self._chores.discard(chore)
-                    self._changed.notify_all()
         self.ring_for_ready()
+
+    def _see_through(self, chore: Chore) -> None:
+        with self._changed:
+            if self._closing:
+                return
+            self._chores.add(chore)
+            self._changed.notify_all()
+        try:
+            chore.run()
+        finally:
+            with self._changed:
+                self._chores.discard(chore)
+                self._changed.notify_all()
 
     def _free_slots(self) -> int:
         return 0 if self._closing else max(0, int(settings.KINGDOM_CONCURRENCY) - len(self._attempts))
@@ -108,7 +130,7 @@ class Runner:
             return [*self._attempts.values(), *self._chores]
 
     def watch(self) -> None:
-        """Heartbeats and sweeps. They need a thread of their own, since Huey's workers may all be busy for hours."""
+        """Sweeps. They need a thread of their own, since Huey's workers may all be busy for hours."""
         listener, swept = Listener(Bell.RUNNERS), float("-inf")
         while not self._closing:
             settled = True
@@ -117,6 +139,10 @@ class Runner:
                 if time.monotonic() - swept >= BEAT_SECONDS:
                     swept = time.monotonic()
                     self.sweep()
+                elif settled:
+                    self.ring_for_ready()
+            except OUTAGE as error:
+                log.warning("The ledger cannot be used just now: %s", error)
             except Exception:
                 log.exception("The runner's upkeep failed, and will be tried again")
             listener.wait(BEAT_SECONDS if settled else 0.1)
@@ -129,14 +155,31 @@ class Runner:
             time.sleep(TICK_SECONDS)
             for duty in self._duties():
                 try:
-                    duty.tick()
+                    with suppress(*OUTAGE):  # what it could not store is kept for the next time
+                        duty.tick()
                 except Exception as error:  # without its meter it would run unbounded
                     duty.leash.cut(Interrupted("host-error", explain(error)))
 
+    def beat(self) -> float:
+        if not self.lease.renew():
+            self.stop_all(LEASE_LOST)
+            self.lease.enrol_again()
+        self._lookout.look()
+        return BEAT_SECONDS
+
+    def mind_the_lease(self) -> float:
+        if self.lease.has_lapsed(TICK_SECONDS):
+            self.stop_all(LEASE_LOST)
+        return TICK_SECONDS
+
+    def stop_all(self, cause: Interrupted) -> None:
+        for duty in self._duties():
+            duty.leash.cut(cause)
+
     def obey(self) -> bool:
         """Make the processes match the ledger, and say whether they do."""
-        with self._changed:
-            leashes = {execution_id: attempt.leash for execution_id, attempt in self._attempts.items()}
+        with self._taking:
+            leashes = {execution_id: attempt.leash for execution_id, attempt in self._attempts.copy().items()}
             held = {execution.pk: execution for execution in Execution.objects.held().filter(runner=self.id)}
         for execution_id in held.keys() - leashes.keys():  # its report could not be written
             reports.reclaim(execution_id, self.id)
@@ -163,24 +206,28 @@ class Runner:
 
     def ring_for_ready(self) -> None:
         """Ring again for work whose message was lost, or came while it had to wait."""
-        if self._closing or HUEY.pending_count():
+        if self._closing or (record := self.lease.refresh()).draining or HUEY.is_backed_up():
             return
-        for execution_id in Execution.objects.ready().values_list("pk", flat=True)[: self._free_slots()]:
+        for execution_id in Execution.objects.ready_for(record).values_list("pk", flat=True)[: self._free_slots()]:
             Work.EXECUTION.ring(execution_id)
+        leases = ChoreLease.objects.exclude(runner=self.id).values_list("pk", flat=True)
+        elsewhere = set(leases) if backend().is_shared else set()
         for chore in CHORES.values():
             for subject_id in chore.due():
-                if not is_held(_lock_for(chore, subject_id)):
+                lock = _lock_for(chore, subject_id)
+                if lock.name not in elsewhere and not is_held(lock) and chore.suits(record, subject_id):
                     chore.work.ring(subject_id)
 
     def close(self, seconds: float) -> None:
         """End every execution as lost, and wait a while for their files to be saved."""
         with self._changed:
             self._closing = True
-            for duty in self._duties():
-                duty.leash.cut(reports.LOST)
+            self.stop_all(reports.LOST)
             self._changed.wait_for(lambda: not self._duties(), seconds)
+        with suppress(*OUTAGE):
+            runners.strike_off(self.id)
 
 
 @cache
 def this_runner() -> Runner:
-    return Runner()
+    return Runner(draining=settings.KINGDOM_DRAINED)

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from governance.actions import schedules
 from governance.models import Task
+from governance.runtime.lease import OUTAGE
 
 GRACE = timedelta(seconds=60)  # how late a time may be noticed, and still fire
 LOOK_SECONDS = 15
@@ -26,6 +27,8 @@ class Scheduler:
             self._look()
             try:
                 schedules.fire(task_id, self._awake_since - GRACE)
+            except OUTAGE:
+                raise
             except Exception:
                 log.exception("The schedule of task %s broke down. The others go on", task_id)
         next_minute = began.replace(second=0, microsecond=0) + timedelta(minutes=1)

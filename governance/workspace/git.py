@@ -30,6 +30,7 @@ class Git:
     git_dir: Path | None = None
     settings: tuple[tuple[str, str], ...] = ()
     holding: tuple[int, ...] = ()  # locks to keep until git has ended, even if Kingdom dies first
+    seconds: float = TIME_LIMIT
 
     def __call__(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] = {}) -> str:
         return os.fsdecode(self._run(args, stdin, env, passing=(0,))).removesuffix("\n")
@@ -73,7 +74,7 @@ class Git:
                 input=os.fsencode(stdin),
                 capture_output=True,
                 pass_fds=self.holding,
-                timeout=TIME_LIMIT,
+                timeout=self.seconds,
                 start_new_session=True,
             )
         except (OSError, subprocess.TimeoutExpired) as error:

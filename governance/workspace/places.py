@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from governance.rules.errors import Code, Refusal
+from governance.workspace import remotes
 from governance.workspace.git import Repository, WorkspaceError
 
 
@@ -47,3 +48,16 @@ def _branch(repository: Repository, wanted: str | None) -> str:
     if current is None:
         raise Refusal(Code.INVALID_INPUT, "branch: the repository has a detached HEAD, so name the branch to work on.")
     return current
+
+
+def survey_remote(url: str, branch: str | None) -> str:
+    """The branch that the remote's tasks start from."""
+    if not remotes.ADDRESS.fullmatch(url):
+        raise Refusal(Code.INVALID_INPUT, "remote: must be a git address, with no password or token in it.")
+    try:
+        found = remotes.heads(url, branch or "HEAD")
+    except WorkspaceError as error:
+        raise Refusal(Code.INVALID_INPUT, f"remote: {error}") from error
+    if (branch or "HEAD") not in found:
+        raise Refusal(Code.INVALID_INPUT, f"branch: the repository has no branch {branch or 'HEAD'}.")
+    return branch or found["HEAD"]

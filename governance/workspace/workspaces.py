@@ -14,6 +14,7 @@ from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
 from governance.workspace.homes import PrivateHome
 from governance.workspace.locks import locked, named_lock
+from governance.workspace.remotes import Remote
 from governance.workspace.shadows import Shadow, shadow_of
 from governance.workspace.worktrees import Worktree, set_aside
 
@@ -31,6 +32,11 @@ class Ground:
     base_commit: str | None = None
     to_merge: str | None = None  # accepted work that could not land, which this task begins with
     groundwork: tuple[str, ...] = ()  # its dependencies' commits, where they were kept off the territory's branch
+    remote_url: str | None = None  # with one, `path` is this machine's clone
+    related: tuple[str, ...] = ()  # the other branches that it begins from
+
+    def remote(self, site: Site) -> Remote | None:
+        return Remote(site, Path(self.path), self.remote_url) if self.remote_url and self.path else None
 
 
 @dataclass
@@ -74,8 +80,12 @@ def _plain_folder(site: Site, ground: Ground) -> Path:
     return Path(ground.path) if ground.path else scratch_of(site, ground.task_id)
 
 
-def history_of(site: Site, ground: Ground) -> Repository:
-    """The repository that holds the task's commits."""
+def history_of(site: Site, ground: Ground, *wanted: str) -> Repository:
+    """The repository that holds the task's commits. A clone is fetched, unless it has all that are `wanted`."""
+    if (remote := ground.remote(site)) and ground.branch:
+        if not (wanted and remote.repository.common_dir.is_dir() and all(map(remote.repository.git.commit_of, wanted))):
+            remote.fetch(ground.trunk, [ground.branch])
+        return remote.repository
     return repository_at(ground.path or "") if ground.branch else shadow_of(site, _plain_folder(site, ground))
 
 
@@ -97,10 +107,29 @@ def opened(site: Site, ground: Ground, *, confined: bool = True, checked: bool =
             shadow = Shadow.open(site, folder, ground.task_id, holding, confined=confined) if checked else None
             yield Workspace(root, folder, folder, holding, shadow=shadow)
         else:
+            if remote := ground.remote(site):
+                _catch_up(site, remote, ground, holding)
             repository = repository_at(ground.path or "")
             worktree = _existing(site, root, repository, ground, holding, confined=confined)
             worktree = worktree or _add(site, root, repository, ground, holding, confined=confined)
             yield Workspace(root, worktree.tree, subfolder(worktree.tree, repository), holding, worktree)
+
+
+def _catch_up(site: Site, remote: Remote, ground: Ground, holding: tuple[int, ...]) -> None:
+    """Take over what other machines have pushed. What was left here and is now behind it is set aside."""
+    root, git = root_of(site, ground.task_id), remote.repository.git
+    for branch, theirs in remote.fetch(ground.trunk, [ground.branch, *ground.related]).items():
+        ours = git.tip(branch or "")
+        if ours and branch == ground.branch and merging.contains(git, ours, theirs):
+            continue
+        if branch == ground.branch and (
+            stale := _existing(site, root, remote.repository, ground, holding, confined=True)
+        ):
+            ours = stale.save("Host", f"Save what an interrupted attempt left\n\nKingdom-Task: {ground.task_id}\n")
+            (root / "ready").unlink()
+        if ours and not merging.contains(git, theirs, ours):
+            git("update-ref", f"refs/kingdom/set-aside/{ours}", ours)
+        git("update-ref", f"refs/heads/{branch}", theirs)
 
 
 @contextmanager

@@ -60,7 +60,12 @@ class Connection:
 
     def _accepted(self, reply: Json) -> Json:
         if reply.get("ok") is False:
-            unheard = reply.get("errorCode") in ("UNAUTHORIZED", "HOST_NOT_ALLOWED", "INTERNAL_ERROR")
+            unheard = reply.get("errorCode") in (
+                "UNAUTHORIZED",
+                "HOST_NOT_ALLOWED",
+                "INTERNAL_ERROR",
+                "LEDGER_UNAVAILABLE",
+            )
             raise Stop(Exit.UNREACHABLE if unheard else Exit.REFUSED, "", "", reply)
         return reply
 

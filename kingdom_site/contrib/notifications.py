@@ -67,7 +67,6 @@ class Notifications(Extension):
         Setting("webhook", "Webhook address", secret=True),
         Setting("signing_secret", "Secret that signs each webhook", secret=True),
         Setting("digest_hour", "Hour of the digest", "8", "From 0 to 23 on the server's clock, or off."),
-        Setting("link", "Kingdom's address, for links"),
     )
     slots = {"settings": TEST}
 
@@ -124,7 +123,7 @@ class Notifications(Extension):
             self.host.remember(**{key: had | {"day": digest["day"]}})
 
     def _listed(self, needs: list[Json]) -> str:
-        root = self.host.settings["link"].rstrip("/") or self.host.url
+        root = self.host.url
         links = {need["key"]: f"{root}/tasks/{need['taskId']}" if need["taskId"] else root for need in needs}
         lines = [f"{_line(need['title'])}: {_line(need['message'])} {links[need['key']]}" for need in needs[:LISTED]]
         return "\n".join(lines + [f"And {len(needs) - LISTED} more."] * (len(needs) > LISTED))

@@ -44,7 +44,7 @@ class Described(AutoSchema):
 
 def _operation(route: Route, address: str, name: str, **told: Any) -> URLPattern:
     reply, posts = getattr(replies, route.reply), hasattr(route.view, "post")
-    answers = {200: reply, **dict.fromkeys((400, 401, 403, 404), replies.Failure)}
+    answers = {200: reply, **dict.fromkeys((400, 401, 403, 404, 503), replies.Failure)}
     answers |= {409: reply} if posts or route.view is views.Outcome else {}
     parameters = [CLIENT] if posts else [query] if (query := getattr(route.view, "query", None)) else []
     told = {"summary": route.summary, "parameters": parameters, "tags": [address.partition("/")[0]]} | told

@@ -102,6 +102,7 @@ class Territory(Reply):
     territoryId: str
     name: str
     workspacePath: str | None
+    remote: str | None
     summary: str | None
     status: TerritoryStatus
     createdAt: datetime
@@ -323,7 +324,7 @@ class Actor(Reply):
 
 class Waiting(Reply):
     executionId: str
-    waitsFor: Literal["dependency", "hold", "folder", "slot"]
+    waitsFor: Literal["dependency", "hold", "folder", "runner", "slot"]
 
 
 class Queue(Reply):
@@ -487,6 +488,21 @@ class Extension(Reply):
     actions: list[str]
 
 
+class Runner(Reply):
+    """On SQLite every runner is on the one machine, and lists no seats or territories."""
+
+    runnerId: str
+    name: str
+    slots: int
+    executions: int
+    chores: int
+    draining: bool
+    workerBindingIds: list[str] | None
+    territoryIds: list[str] | None
+    startedAt: datetime
+    heartbeatAt: datetime
+
+
 class Tool(Reply):
     name: str
     description: str
@@ -505,5 +521,6 @@ Conversation = create_model("Conversation", __base__=Reply, results=list[TeamMes
 Territories = create_model("Territories", __base__=Reply, results=list[Territory])
 Bindings = create_model("Bindings", __base__=Reply, results=list[Binding])
 Extensions = create_model("Extensions", __base__=Reply, results=list[Extension])
+Runners = create_model("Runners", __base__=Reply, results=list[Runner])
 Tools = create_model("Tools", __base__=Reply, results=list[Tool])
 TrackRecord = create_model("TrackRecord", __base__=Reply, results=list[WorkersRecord])

@@ -1,10 +1,13 @@
 """JSON in and out, and the errors that come before any command is read."""
 
 import codecs
+import logging
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 import orjson
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from rest_framework import exceptions
 from rest_framework.negotiation import BaseContentNegotiation
@@ -14,6 +17,8 @@ from rest_framework.request import Request
 from governance.rules.errors import Code, Refusal
 
 BODY_LIMIT = 1 << 20
+
+log = logging.getLogger(__name__)
 
 
 class TransportError(Exception):
@@ -66,6 +71,10 @@ def explain(error: Exception, context: Any) -> HttpResponse | None:
             return failure(error.status, error.code, error.message)
         case Refusal():
             return failure(400 if error.code is Code.INVALID_INPUT else 404, error.code, error.message)
+        case OperationalError() | InterfaceError():
+            log.warning("The ledger cannot be used just now: %s", error)
+            message = "The ledger cannot be used just now. Its disk may be full, or its server away. Try again."
+            return failure(503, "LEDGER_UNAVAILABLE", f"{message} A command needs its Idempotency-Key for that.")
         case exceptions.NotAuthenticated():
             response = failure(401, "UNAUTHORIZED", "Send a valid bearer token. `kingdom token create` makes one.")
             response["WWW-Authenticate"] = "Bearer"
@@ -76,6 +85,8 @@ def explain(error: Exception, context: Any) -> HttpResponse | None:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(error := sys.exception(), OperationalError | InterfaceError) and (known := explain(error, None)):
+        return known
     return failure(500, "INTERNAL_ERROR", "Kingdom could not answer. The server's log has the cause.")
 
 

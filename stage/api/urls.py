@@ -32,6 +32,7 @@ ROUTES = [  # the busiest first
     Route("schedules/preview", views.SchedulePreview, "Times", "When a rule is next due"),
     Route("territories", views.Territories, "Territories", "Every territory"),
     Route("bindings", views.Bindings, "Bindings", "Every seat that is not retired"),
+    Route("runners", views.Runners, "Runners", "The runners, their load and their last heartbeats"),
     Route("extensions", views.Extensions, "Extensions", "The extensions that Kingdom has met"),
     Route("track-record", views.TrackRecord, "TrackRecord", "How each Worker and model has done"),
     Route("health", views.Health, "Health", "Whether Kingdom answers"),
@@ -45,6 +46,7 @@ def _pattern(path: str) -> str:
 urlpatterns = [
     *(re_path(_pattern(route.path), route.view.as_view(), name=f"api-{route.view.__name__}") for route in ROUTES),
     re_path(_pattern("schema"), views.Schema.as_view()),
+    re_path(_pattern("metrics"), views.Metrics.as_view()),
     re_path(_pattern("docs"), views.Docs.as_view()),
     re_path(r"", views.Nowhere.as_view()),
 ]

@@ -135,6 +135,18 @@ class Bindings(APIView):
         return Response({"results": [*map(shapes.binding, Binding.objects.seated())]})
 
 
+class Runners(APIView):
+    def get(self, request: Request) -> Response:
+        return Response({"results": reads.runners()})
+
+
+class Metrics(APIView):
+    def get(self, request: Request) -> HttpResponse:
+        from stage.api import metrics
+
+        return HttpResponse(metrics.text(), content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
 class Extensions(APIView):
     def get(self, request: Request) -> Response:
         return Response({"results": [*map(shapes.extension, Extension.objects.order_by("pk"))]})

@@ -212,6 +212,7 @@ class OnTerritory(Body):
 
 class TerritorySettings(Checked):
     workspace_path = Text(4096)
+    remote = Text(2000)
     summary = Text()
     supervisor_binding_id = Name()
     branch = Name()
@@ -300,6 +301,11 @@ class OnPerson(Body):
 class Person(OnPerson):
     password = Argument(1000)
     roles = Many(Word([Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR], required=True))
+
+
+class Drain(Body):
+    runner_id = Name(required=True)
+    draining = Switch()
 
 
 class UpdateExtension(Body):

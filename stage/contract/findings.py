@@ -5,6 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.db.models import Count, Q, Sum
 
+from governance.backends import backend
 from governance.models import Binding, Claim, Execution, Task, Territory, reading
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
@@ -38,8 +39,10 @@ def diff(
         raise Refusal(
             Code.DIFF_UNAVAILABLE, "The work was done in a plain folder with no check, so no snapshot was kept."
         )
+    if backend().is_shared and claim.execution and claim.execution.home not in (None, settings.KINGDOM_HOME_ID):
+        raise Refusal(Code.DIFF_UNAVAILABLE, "The files are on another machine. Give the territory a git remote.")
     try:
-        git = history_of(settings.KINGDOM_SITE, task.ground).git
+        git = history_of(settings.KINGDOM_SITE, task.ground, old, new).git
         changed = diffs.changes(git, old, new)
         page = changed[offset : offset + limit]
         patches = diffs.patches(git, old, new, page)

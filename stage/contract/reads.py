@@ -1,6 +1,7 @@
 """The contract's read views. Each sees the ledger at one revision."""
 
 import threading
+from collections import Counter
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from governance.actions.gate import Grant
+from governance.backends import backend
 from governance.models import (
     Event,
     Execution,
@@ -18,6 +20,7 @@ from governance.models import (
     Kingdom,
     Occurrence,
     Review,
+    RunnerRecord,
     Task,
     TeamMessage,
     Territory,
@@ -103,14 +106,40 @@ def queue(scene: Scene) -> Shape:
     busy = {run.folder for run in running} - {None}
     dependent = set(Execution.objects.live().filter(task__awaits_dependencies=True).values_list("pk", flat=True))
 
+    takeable = None
+    if backend().is_shared:
+        ready = [Execution.objects.ready_for(runner) for runner in RunnerRecord.objects.all()]
+        takeable = {execution_id for each in ready for execution_id in each.values_list("pk", flat=True)}
+
     def waits_for(run: Execution) -> str:
         if (run.lead_id or run.pk) in dependent:
             return "dependency"
-        return "hold" if run.worker_id in held else "folder" if run.folder in busy else "slot"
+        if run.worker_id in held or run.folder in busy:
+            return "hold" if run.worker_id in held else "folder"
+        return "slot" if takeable is None or (run.lead_id or run.pk) in takeable else "runner"
 
     starting = [run for run in scene.live if run.state == ExecutionState.STARTING]
     waiting = [{"executionId": run.pk, "waitsFor": waits_for(run)} for run in starting]
-    return {"concurrency": settings.KINGDOM_CONCURRENCY, "running": len(running), "waiting": waiting}
+    return {"concurrency": sum(RunnerRecord.objects.slots()), "running": len(running), "waiting": waiting}
+
+
+def runners() -> list[Shape]:
+    load = Counter(Execution.objects.held().values_list("runner", flat=True))
+    return [
+        {
+            "runnerId": row.pk,
+            "name": row.name,
+            "slots": row.slots,
+            "executions": load[row.pk],
+            "chores": row.chores.count(),
+            "draining": row.draining,
+            "workerBindingIds": row.workers if backend().is_shared else None,
+            "territoryIds": row.territories if backend().is_shared else None,
+            "startedAt": timestamp(row.started_at),
+            "heartbeatAt": timestamp(row.heartbeat_at),
+        }
+        for row in RunnerRecord.objects.order_by("name", "started_at")
+    ]
 
 
 def transcript(execution_id: str, *, after: int | None = None, before: int | None = None) -> Shape:
@@ -181,8 +210,9 @@ def task_page(
     """Tasks after the cursor, and the cursor of the next page if there is one."""
     shelved = {"any": {}, "true": {"lane": Shelf.ARCHIVED}}.get(archived or "", {"archived_at__isnull": True})
     found = Task.objects.matching(words=q, tags=[tag] if tag else [], **shelved, **exact)
-    if id_prefix:  # as a range, which the key's index serves
-        found = found.filter(pk__in=Task.objects.filter(pk__range=(id_prefix, f"{id_prefix}~")).values("pk"))
+    if id_prefix:  # in the form that each database's index serves
+        begins = Q(pk__startswith=id_prefix) if backend().is_shared else Q(pk__range=(id_prefix, f"{id_prefix}~"))
+        found = found.filter(pk__in=Task.objects.filter(begins).values("pk"))
     if order == "newest":
         found = (found.filter(created_seq__lt=cursor) if cursor else found).reverse()
     rows = list((found if order == "newest" else found.filter(created_seq__gt=cursor))[: limit + 1])

@@ -84,6 +84,7 @@ def territory(row: Territory) -> Shape:
         "territoryId": row.pk,
         "name": row.name,
         "workspacePath": row.workspace_path,
+        "remote": row.remote,
         "summary": row.summary,
         "status": row.status,
         "createdAt": timestamp(row.created_at),

@@ -81,7 +81,9 @@ class Host:
 
     @property
     def url(self) -> str:
-        return plate.url if (plate := doorplate.read(settings.KINGDOM_HOME)) else ""
+        return str(
+            settings.KINGDOM_PUBLIC_URL or (plate.url if (plate := doorplate.read(settings.KINGDOM_HOME)) else "")
+        )
 
     @property
     def memory(self) -> Json:

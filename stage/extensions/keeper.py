@@ -4,6 +4,7 @@ import subprocess
 import time
 
 from governance.actions import extensions
+from governance.backends import backend
 from governance.bells import Bell, Listener
 from governance.models import Extension
 from governance.workspace import errands
@@ -43,10 +44,12 @@ class Keeper:
 
     def step(self) -> float:
         wanted = Extension.objects.filter(enabled=True).only("settings").in_bulk()
+        has_work = bool(wanted)
+        wanted = wanted if has_work and backend().leads("extensions") else {}  # one server runs them, of several
         for name, child in list(self._children.items()):
             if name not in wanted or wanted[name].settings != child.settings:
                 self._children.pop(name).end()
         for name, row in wanted.items():
             self._children.setdefault(name, Child(row)).keep()
-        self._listener.wait(2 if wanted else 60)
+        self._listener.wait(2 if has_work else 60)
         return 0

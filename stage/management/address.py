@@ -31,4 +31,4 @@ def current() -> str | None:
 def sign_in_link() -> str:
     if not (url := current()):
         raise CommandError("No server is running for this home. Start one with `kingdom serve`.")
-    return url + reverse("sign-in", args=[issue_sign_in_link()])
+    return (settings.KINGDOM_PUBLIC_URL or url) + reverse("sign-in", args=[issue_sign_in_link()])

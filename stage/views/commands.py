@@ -14,6 +14,7 @@ from governance.actions.entry import Receipt
 from governance.models import Task, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import Lane, TaskStatus
+from governance.rules.text import storable
 from stage.contract.commands import COMMANDS
 from stage.views.forms import body_from
 from stage.views.frame import caller_of
@@ -65,9 +66,9 @@ def _keep_hidden_commands(body: dict[str, Any]) -> None:
     if not body.get("checks"):
         return
     owner = (
-        Task.objects.filter(pk=body["task_id"])
+        Task.objects.filter(pk=storable(body["task_id"]))
         if "task_id" in body
-        else Territory.objects.filter(pk=body.get("territory_id", ""))
+        else Territory.objects.filter(pk=storable(body.get("territory_id", "")))
     )
     stored = {
         check["name"]: check
@@ -92,7 +93,7 @@ def drop(request: HttpRequest) -> HttpResponse:
     """A card was put in another column. It moves on the page only once the ledger has moved."""
     form = request.POST
     try:
-        task = Task.objects.require(form.get("task_id", ""))
+        task = Task.objects.require(storable(form.get("task_id", "")))
         if task.lane != form.get("from"):
             raise Refusal(Code.ILLEGAL_TASK_STATE, "The task has changed since it was read.")
         match task.lane, form.get("to"):

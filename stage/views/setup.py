@@ -1,8 +1,11 @@
 """The Owner's pages."""
 
+from datetime import datetime
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 
 from governance.actions.extensions import meet
 from governance.actions.people import roles_of
@@ -10,7 +13,7 @@ from governance.executors.registry import EXECUTORS
 from governance.models import Binding, Extension, Territory, Token
 from governance.rules.limits import PER_DAY, PER_EXECUTION
 from governance.rules.states import Role
-from stage.contract import findings, health
+from stage.contract import findings, health, reads
 from stage.tools.recipes import recipes
 from stage.views import slots
 from stage.views.frame import Context, caller_of, page
@@ -97,6 +100,21 @@ def _extensions(request: HttpRequest) -> Context:
 
     rows = [(row, form(row), slots.drawn(row, "settings")) for row in Extension.objects.order_by("pk")]
     return {"section": "settings", "tab": "extensions", "rows": rows}
+
+
+@page("settings/runners.html", owners_only=True)
+def runners(request: HttpRequest) -> Context:
+    names = {each.pk: str(each) for each in (*Binding.objects.seated(Role.WORKER), *Territory.objects.all())}
+    rows = [
+        row
+        | {"silence": max(0, (timezone.now() - datetime.fromisoformat(row["heartbeatAt"])).total_seconds())}
+        | {
+            key: [names[each] for each in row[key] or () if each in names]
+            for key in ("workerBindingIds", "territoryIds")
+        }
+        for row in reads.runners()
+    ]
+    return {"section": "settings", "tab": "runners", "runners": rows, "stale_in": 3000}
 
 
 @page("settings/machine.html", owners_only=True)

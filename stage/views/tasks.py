@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 
 from governance.actions import gate
 from governance.actions.gate import Grant
-from governance.models import Binding, CheckRun, Event, Occurrence, Task, Territory
+from governance.models import Binding, CheckRun, Event, Execution, Occurrence, RunnerRecord, Task, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.limits import PER_EXECUTION
 from governance.rules.permissions import Permission
@@ -35,6 +35,7 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         "task": task,
         "offers": task.offers,
         "attempts": [*attempts, *_claims_alone(task)][:SHOWN],
+        "lacks_a_runner": _lacks_a_runner(task),
         "sections": slots.sections(task),
         "watched": watched,
         "spent": {
@@ -62,6 +63,12 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         else None,
         "stale_in": ACTIVITY_MS if task.live_execution else None,
     }
+
+
+def _lacks_a_runner(task: Task) -> bool:
+    if not ((run := task.live_execution) and not run.runner and Execution.objects.ready().filter(pk=run.pk).exists()):
+        return False
+    return not any(Execution.objects.ready_for(each).filter(pk=run.pk).exists() for each in RunnerRecord.objects.all())
 
 
 def _claims_alone(task: Task) -> list[Context]:

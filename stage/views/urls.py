@@ -27,6 +27,7 @@ urlpatterns = [
     path("settings/seats", setup.seats, name="seats"),
     path("settings/tokens", setup.tokens, name="tokens"),
     path("settings/people", setup.people, name="people"),
+    path("settings/runners", setup.runners, name="runners"),
     path("settings/extensions", setup.extensions, name="extensions"),
     path("settings/import", imports.choose, name="import"),
     path("settings/import/upload", imports.upload, name="send-upload"),

@@ -67,6 +67,7 @@ LABELS = {
     "PERSON_ADDED": _("Person added"),
     "PERSON_UPDATED": _("Person changed"),
     "PERSON_REMOVED": _("Person removed"),
+    "RUNNER_DRAINED": _("Runner drained or resumed"),
     "TASK_IMPORTED": _("Imported"),
     "IMPORT_COMPLETED": _("Import completed"),
     "EXTENSION_UPDATED": _("Extension changed"),

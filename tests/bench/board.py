@@ -45,7 +45,6 @@ def schedules(court, count):
 
 
 def tree(court, count):
-    from governance.actions import reports
     from governance.models import Execution
 
     root, browser = court.assigned(), court.signed_in()
@@ -59,7 +58,7 @@ def tree(court, count):
             browser.get(f"/tasks/{root}")
     with timed("Tree: take and report, for each task", count):
         while execution_id := Execution.objects.ready().values_list("pk", flat=True).first():
-            reports.take(execution_id, court.runner.id)
+            court.take(execution_id)
             court.report(execution_id)
     with timed("Tree: accept, for each task", count):
         court.do("task.accept_tree", task_id=root)

@@ -44,8 +44,8 @@ def sow(court):
 def multiply(copies, first_seq):
     from django.db import connection, transaction
 
+    from governance import guards
     from governance.models import Event
-    from governance.sqlite import triggers
 
     span = Event.objects.revision() - first_seq + 1
 
@@ -55,7 +55,7 @@ def multiply(copies, first_seq):
         return f"{column} + n * {span}" if column in SEQS else "title()" if column == "title" else f'"{column}"'
 
     connection.connection.create_function("title", 0, lambda: phrase(2, 8))
-    triggers.remove()
+    guards.remove()
     with transaction.atomic(), connection.cursor() as cursor:
         for name in MULTIPLIED:
             table = f"governance_{name}"
@@ -67,7 +67,7 @@ def multiply(copies, first_seq):
                 + (f"WHERE seq >= {first_seq}" if name == "event" else "")
             )
             cursor.execute("DROP TABLE seed")
-    triggers.install()
+    guards.install()
 
 
 if __name__ == "__main__":

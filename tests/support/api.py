@@ -141,9 +141,9 @@ class Server(Api):
             argv = [*self.program, "serve", "--port", port, *args]
             self.process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=log, **self.options)
         with self.process.stdout as greeting:
-            link = re.search(r"(http://\S+)/login/\S+", greeting.readline() + greeting.readline())
+            link = re.search(r"(https?://\S+)/login/\S+", greeting.readline() + greeting.readline())
         assert link, self.log.read_text()
-        self.link, self.url = link[0], link[1]
+        self.link, self.url = link[0], (self.home / "server").read_text().split()[0]
         self.token = self.token or self.cli("token", "create", "--role", "owner")
         return self
 

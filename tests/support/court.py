@@ -1,4 +1,5 @@
 from django.test import Client
+from django.test.client import ClientHandler
 from django.urls import reverse
 from huey.contrib.djhuey import HUEY
 
@@ -11,6 +12,14 @@ from governance.runtime.runner import CHORES, Runner
 from tests.support.api import Api
 
 CLAIMED = Claimed(Outcome.COMPLETED, "done")
+_HANDLERS = {checks: ClientHandler(checks) for checks in (True, False)}
+
+
+def visitor(**options):
+    """A new client. It shares its middleware, whose start lists every static file."""
+    client = Client(HTTP_HOST="localhost", **options)
+    client.handler = _HANDLERS[options.get("enforce_csrf_checks", False)]
+    return client
 
 
 class Court(Api):
@@ -22,7 +31,7 @@ class Court(Api):
         self.runner = Runner()
 
     def request(self, method, path, body, headers):
-        response = Client(HTTP_HOST="localhost").generic(method, path, body or "", "application/json", headers=headers)
+        response = visitor().generic(method, path, body or "", "application/json", headers=headers)
         return response.status_code, response.json() if "json" in response["Content-Type"] else response.content
 
     def attempt(self, task_id):
@@ -51,15 +60,18 @@ class Court(Api):
 
     def taken(self, task_id):
         """Start an attempt and lease it, with no process behind it."""
-        execution_id = self.start(task_id)
-        assert reports.take(execution_id, self.runner.id)
+        assert self.take(execution_id := self.start(task_id))
         return execution_id
+
+    def take(self, execution_id, **options):
+        self.runner.lease.refresh()
+        return reports.take(execution_id, self.runner.id, **options)
 
     def report(self, execution_id, ending=CLAIMED):
         reports.finish(execution_id, self.runner.id, reports.Report(ending))
 
     def signed_in(self, **options):
-        browser = Client(HTTP_HOST="localhost", **options)
+        browser = visitor(**options)
         browser.get(reverse("sign-in", args=[tokens.issue_sign_in_link()]))
         return browser
 

@@ -109,7 +109,10 @@ ALWAYS = {
     "schedules": "/schedules",
     "archive": "/archive",
     "territories": "/settings",
-    **{name: f"/settings/{name}" for name in ("seats", "people", "tokens", "machine", "extensions", "import")},
+    **{
+        name: f"/settings/{name}"
+        for name in ("seats", "people", "tokens", "machine", "runners", "extensions", "import")
+    },
     "account": "/account",
     "missing": "/tasks/nothing",
 }

@@ -8,7 +8,7 @@ from stage.management.base import KingdomCommand
 
 
 class Command(KingdomCommand):
-    help = "Run executions, without serving. `serve` starts one runner by itself."
+    help = "Run executions without serving, here or on another machine. `serve` has one runner already."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--tied", action="store_true", help=argparse.SUPPRESS)

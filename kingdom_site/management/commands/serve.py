@@ -28,24 +28,28 @@ class Command(KingdomCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
         parser.add_argument("--port", type=int, default=8420, help="0 picks a free one")
+        parser.add_argument("--processes", type=int, choices=range(1, 65), default=1, metavar="N", help="to serve with")
         parser.add_argument("--no-browser", action="store_true", help="do not open the sign-in link")
 
     def execute(self, *args: Any, **options: Any) -> None:
         address.claim()  # before migrating, which must not happen under a running server
         super().execute(*args, **options)
 
-    def handle(self, *, host: str, port: int, no_browser: bool, **_: Any) -> None:
-        from kingdom_site.server import Server
+    def handle(self, *, host: str, port: int, no_browser: bool, processes: int, **_: Any) -> None:
+        from kingdom_site.server import Companion, Server
 
         listener = _listen(host, port)
         if sys.stdin and sys.stdin.isatty() and self.stdout.isatty() and not Kingdom.objects.exists():
             self.offer_imports()
         realm, _founded = kingdom.found(settings.KINGDOM_NAME, settings.KINGDOM_OWNER, court=installed())
         reclaim_orphans()
-        server = Server()
         address.announce(_url(host, listener))
+        web, sharing = ["web", str(listener.fileno()), *settings.ALLOWED_HOSTS], [listener.fileno()]
+        server = Server(
+            [Companion("runner", "--tied"), *(Companion(*web, sharing=sharing) for _ in range(1, processes))]
+        )
         link = address.sign_in_link()
-        self.stdout.write(f"{realm} keeps its data in {settings.KINGDOM_HOME}\nSign in once with {link}")
+        self.stdout.write(f"{realm} keeps its data in {settings.KINGDOM_PLACE}\nSign in once with {link}")
         self.stdout.flush()
         if not no_browser and self.stdout.isatty():
             threading.Thread(target=_open_in_a_window, args=[link], daemon=True).start()
@@ -63,7 +67,9 @@ class Command(KingdomCommand):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
     except (OSError, OverflowError, UnicodeError) as error:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error}. Try another --port or --host.") from error
     local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback

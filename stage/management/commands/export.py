@@ -21,6 +21,6 @@ class Command(KingdomCommand):
         if file is None:
             export.write(sys.stdout.buffer)
             return
-        with new_private_file(file) as written:
+        with new_private_file(file) as draft, draft.open("wb") as written:
             rows = export.write(written)
         self.stdout.write(f"{file} holds {rows:,} rows. Keep it private: it has your commands and settings.")

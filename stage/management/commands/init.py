@@ -21,4 +21,4 @@ class Command(KingdomCommand):
                 raise CommandError(f"{option} {problem}.")
         realm, founded = kingdom.found(name.strip() or settings.KINGDOM_NAME, owner.strip() or settings.KINGDOM_OWNER)
         outcome = "is founded" if founded else "exists already, and is unchanged"
-        self.stdout.write(f"{realm}, owned by {realm.owner_name}, {outcome}. Its data is in {settings.KINGDOM_HOME}")
+        self.stdout.write(f"{realm}, owned by {realm.owner_name}, {outcome}. Its data is in {settings.KINGDOM_PLACE}")

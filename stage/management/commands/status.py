@@ -15,7 +15,7 @@ class Command(KingdomCommand):
         with reading():
             realm = Kingdom.objects.first()
             if realm is None:
-                self.stdout.write(f"There is no kingdom in {settings.KINGDOM_HOME} yet. Run `kingdom` to set one up.")
+                self.stdout.write(f"There is no kingdom in {settings.KINGDOM_PLACE} yet. Run `kingdom` to set one up.")
                 return
             rows: dict[str, list[str]] = {
                 "Kingdom": [f"{realm}, owned by {realm.owner_name}"],

@@ -5,17 +5,18 @@ So they live outside the migrations: removed before each run of them, and put ba
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection, transaction
 
+from governance.backends import Guard, backend
 from governance.rules.events import VERDICT_EVENTS
 from governance.rules.states import EXECUTION_MOVES, TASK_MOVES, VERDICTS
 
-PREFIX = "ledger_"
 # INSERT OR REPLACE deletes the rows it clashes with and fires no delete trigger, so clashes are refused beforehand.
 UNIQUE_KEYS = {
-    "kingdom": ["1"],
+    "kingdom": ["TRUE"],
     "binding": ["id = NEW.id", "role_type = 'OWNER' AND NEW.role_type = 'OWNER'"],
     "territory": ["id = NEW.id", "name = NEW.name"],
     "task": ["id = NEW.id"],
@@ -31,6 +32,11 @@ FIXED_COLUMNS = {
     "evidence": ["claim_id"],
     "execution": ["id", "task_id", "attempt_no", "worker_id"],
 }
+RECOUNT = (
+    "DELETE FROM governance_lanecount",
+    "INSERT INTO governance_lanecount (territory_id, lane, tasks) "
+    "SELECT territory_id, lane, count(*) FROM governance_task GROUP BY 1, 2",
+)
 
 
 def _listed(pairs: Iterable[tuple[str, str]]) -> str:
@@ -39,21 +45,21 @@ def _listed(pairs: Iterable[tuple[str, str]]) -> str:
 
 def _illegal_move(column: str, moves: Mapping[Any, Iterable[str]]) -> str:
     legal = _listed((source, target) for source, targets in moves.items() for target in targets)
-    return f"NEW.{column} != OLD.{column} AND OLD.{column} || '>' || NEW.{column} NOT IN {legal}"
+    return f"NEW.{column} != OLD.{column} AND (OLD.{column} || '>' || NEW.{column}) NOT IN {legal}"
 
 
-def _rules() -> Iterator[tuple[str, str, str, str]]:
-    """Each rule as: table, statement, the condition that breaks it, and what it says."""
+def _rules() -> Iterator[Guard]:
+    differs, hidden_keys = backend().differs, backend().hidden_keys
     for table in [*UNIQUE_KEYS, "event"]:
-        yield table, "DELETE", "1", f"a {table} is never deleted"
+        yield table, "DELETE", "TRUE", f"a {table} is never deleted"
     for table in ("claim", "review", "event"):
-        yield table, "UPDATE", "1", f"a {table} never changes"
+        yield table, "UPDATE", "TRUE", f"a {table} never changes"
     for table, keys in UNIQUE_KEYS.items():
-        keys = [*keys, "rowid = NEW.rowid"]
+        keys = [*keys, *(f"{key} = NEW.{key}" for key in hidden_keys)]
         clash = " OR ".join(f"EXISTS (SELECT 1 FROM governance_{table} WHERE {key})" for key in keys)
         yield table, "INSERT", clash, f"a {table} is never replaced"
     for table, columns in FIXED_COLUMNS.items():
-        changed = " OR ".join(f"NEW.{column} IS NOT OLD.{column}" for column in [*columns, "rowid"])
+        changed = " OR ".join(f"NEW.{column} {differs} OLD.{column}" for column in [*columns, *hidden_keys])
         yield table, "UPDATE", changed, f"a {table} keeps its identity"
 
     next_seq = "(SELECT coalesce(max(seq), 0) + 1 FROM governance_event)"
@@ -65,7 +71,7 @@ def _rules() -> Iterator[tuple[str, str, str, str]]:
     yield (
         "task",
         "UPDATE",
-        f"""NEW.latest_claim_id IS NOT OLD.latest_claim_id AND NEW.latest_claim_id IS NOT {newest_claim}""",
+        f"""NEW.latest_claim_id {differs} OLD.latest_claim_id AND NEW.latest_claim_id {differs} {newest_claim}""",
         "a task points at its own latest claim",
     )
     yield (
@@ -84,7 +90,7 @@ def _rules() -> Iterator[tuple[str, str, str, str]]:
         "only a verdict on the latest claim takes a task out of REVIEW",
     )
 
-    task_not_running = "(SELECT status FROM governance_task WHERE id = NEW.task_id) IS NOT 'RUNNING'"
+    task_not_running = f"(SELECT status FROM governance_task WHERE id = NEW.task_id) {differs} 'RUNNING'"
     yield "execution", "INSERT", f"NEW.state != 'STARTING' OR {task_not_running}", "a running task starts executions"
     yield "execution", "UPDATE", "OLD.ended_at IS NOT NULL", "a finished execution never changes"
     yield "execution", "UPDATE", _illegal_move("state", EXECUTION_MOVES), "illegal execution transition"
@@ -120,48 +126,52 @@ def _rules() -> Iterator[tuple[str, str, str, str]]:
     yield "evidence", "UPDATE", f"OLD.verdict != 'pending' AND {judged}", "evidence that was judged never changes"
 
 
-def _wanted() -> dict[str, str]:
-    triggers = {}
-    for number, (table, statement, breach, rule) in enumerate(_rules()):
-        name = f"{PREFIX}{table}_{number}"
-        triggers[name] = (
-            f"CREATE TRIGGER {name} BEFORE {statement} ON governance_{table} WHEN {breach} "
-            f"BEGIN SELECT RAISE(ABORT, '{rule}'); END"
-        )
+def _counting() -> dict[str, str]:
     count = (
         "INSERT INTO governance_lanecount (territory_id, lane, tasks) VALUES ({0}.territory_id, {0}.lane, {1}) "
-        "ON CONFLICT (territory_id, lane) DO UPDATE SET tasks = tasks + {1};"
+        "ON CONFLICT (territory_id, lane) DO UPDATE SET tasks = governance_lanecount.tasks + {1};"
     )
-    for name, statement, steps in (
-        (f"{PREFIX}count_new", "INSERT", count.format("NEW", 1)),
-        (f"{PREFIX}count_moved", "UPDATE OF lane, territory_id", count.format("OLD", -1) + count.format("NEW", 1)),
-    ):
-        triggers[name] = f"CREATE TRIGGER {name} AFTER {statement} ON governance_task BEGIN {steps} END"
-    return triggers
+    return {
+        "INSERT": count.format("NEW", 1),
+        "UPDATE OF lane, territory_id": count.format("OLD", -1) + count.format("NEW", 1),
+    }
 
 
-def _present() -> dict[str, str]:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB %s", [f"{PREFIX}*"])
-        return dict(cursor.fetchall())
+def _wanted() -> dict[str, str]:
+    return backend().triggers_for(list(_rules()), _counting())
 
 
 def remove() -> None:
-    with transaction.atomic(), connection.cursor() as cursor:
-        for name in _present():
-            cursor.execute(f"DROP TRIGGER {name}")
+    with transaction.atomic():
+        _run(backend().triggers_present().values())
 
 
 def install() -> None:
-    wanted = _wanted()
-    if _present() == wanted:
-        return
-    with transaction.atomic(), connection.cursor() as cursor:
+    if not are_in_place():
+        with transaction.atomic():
+            remove()
+            _run([*_wanted().values(), *RECOUNT])
+
+
+@contextmanager
+def lifted() -> Iterator[None]:
+    """For an import's transaction. No other connection ever sees the ledger without its triggers."""
+    assert connection.in_atomic_block
+    if backend().lift_triggers(True):
+        yield
+        backend().lift_triggers(False)
+        _run(RECOUNT)
+    else:
         remove()
-        for sql in wanted.values():
-            cursor.execute(sql)
-        cursor.execute("DELETE FROM governance_lanecount")
-        cursor.execute(
-            "INSERT INTO governance_lanecount (territory_id, lane, tasks) "
-            "SELECT territory_id, lane, count(*) FROM governance_task GROUP BY 1, 2"
-        )
+        yield
+        install()
+
+
+def are_in_place() -> bool:
+    return backend().triggers_present().keys() == _wanted().keys()
+
+
+def _run(statements: Iterable[str]) -> None:
+    with connection.cursor() as cursor:
+        for statement in statements:
+            cursor.execute(statement)
