@@ -6,6 +6,7 @@ So they live outside the migrations: removed before each run of them, and put ba
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from django.db import connection, transaction
@@ -137,7 +138,7 @@ def _counting() -> dict[str, str]:
     }
 
 
-def _wanted() -> dict[str, str]:
+def _wanted() -> dict[str, list[str]]:
     return backend().triggers_for(list(_rules()), _counting())
 
 
@@ -150,7 +151,7 @@ def install() -> None:
     if not are_in_place():
         with transaction.atomic():
             remove()
-            _run([*_wanted().values(), *RECOUNT])
+            _run([*chain(*_wanted().values()), *RECOUNT])
 
 
 @contextmanager

@@ -6,9 +6,8 @@ from typing import Any
 from huey.contrib.djhuey import db_task
 
 from governance.actions.entry import Work
-from governance.backends import backend
+from governance.backends import OUTAGE, backend
 from governance.bells import Bell
-from governance.runtime.lease import OUTAGE
 from governance.runtime.runner import this_runner
 
 

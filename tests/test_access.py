@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 import time_machine
-from django.conf import settings
+from django.apps import apps
 from django.test import Client, override_settings
 from django.utils import timezone
 
@@ -103,7 +103,7 @@ def test_a_token_ends_when_it_is_revoked_or_its_seat_is_retired(court):
 def test_no_secret_is_stored_or_shown(court):
     court.use(["agent", "--key=hunter2"])
     link = tokens.issue_sign_in_link()
-    stored = b"".join(path.read_bytes() for path in settings.KINGDOM_HOME.glob("kingdom.sqlite3-wal"))
+    stored = repr([list(model._base_manager.values()) for model in apps.get_models()]).encode()
     assert b"Test Kingdom" in stored
     assert court.token.encode() not in stored
     assert link.encode() not in stored

@@ -35,7 +35,7 @@ def test_accept_waits_for_the_checks(court, repo):
         evidence["checks"][0].items() >= {"name": "made", "passed": True, "passedAtBase": False, "exitCode": 0}.items()
     )
     with pytest.raises(IntegrityError):
-        sql("UPDATE governance_evidence SET proven = 0")
+        sql("UPDATE governance_evidence SET proven = FALSE")
 
 
 def test_without_a_check_or_a_claim_of_success_nothing_is_verified(court):

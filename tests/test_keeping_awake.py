@@ -14,6 +14,7 @@ from governance.runtime.vigil import Vigil, wakefulness
 from governance.workspace.inhibitor import Inhibitor, means_of
 from tests.support.machine import ROOT, eventually
 
+pytestmark = pytest.mark.anywhere
 SYSTEMD = ["--what=idle", "--mode=block", "--who=Kingdom", "--why=Tasks are running or scheduled", "/bin/cat"]
 
 
@@ -80,8 +81,6 @@ def test_the_hold_ends_when_kingdom_is_killed(tmp_path):
     calls = install(tmp_path, "usr/bin/systemd-inhibit")
     holder = f"""
 from governance.workspace.inhibitor import *
-
-pytestmark = pytest.mark.anywhere
 (inhibitor := Inhibitor(means_of("Linux", "6.1", Path("{tmp_path}")))).keep(True)
 time.sleep(600)"""
     with subprocess.Popen([sys.executable, "-c", holder], cwd=ROOT) as process:

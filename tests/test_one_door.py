@@ -12,6 +12,16 @@ from governance.models import Claim, Event, Execution, Review, Task
 from governance.rules.errors import LedgerViolation, Refusal
 from governance.rules.states import TaskStatus
 from governance.schema import bring_up_to_date
+from tests.conftest import ON_POSTGRES
+
+ON_SQLITE_ALONE = [
+    "INSERT OR REPLACE INTO governance_task SELECT * FROM governance_task",
+    "INSERT OR REPLACE INTO governance_event SELECT * FROM governance_event WHERE seq = 2",
+]
+ON_POSTGRES_ALONE = [
+    "TRUNCATE governance_review",
+    "INSERT INTO governance_task SELECT * FROM governance_task ON CONFLICT (id) DO UPDATE SET status = 'DONE'",
+]
 
 
 def sql(statement, *values):
@@ -68,7 +78,7 @@ def test_a_stale_object_cannot_move_a_task(court):
     "statement",
     [
         "UPDATE governance_task SET status = 'DONE'",
-        "UPDATE OR IGNORE governance_task SET status = 'done'",
+        "UPDATE governance_task SET status = 'done'",
         "UPDATE governance_task SET latest_claim_id = NULL",
         "UPDATE governance_execution SET state = 'RUNNING', ended_at = NULL",
         "UPDATE governance_claim SET summary = 'better'",
@@ -76,10 +86,9 @@ def test_a_stale_object_cannot_move_a_task(court):
         "UPDATE governance_binding SET role_type = 'SUPERVISOR' WHERE role_type = 'WORKER'",
         "DELETE FROM governance_event",
         "DELETE FROM governance_claim",
-        "INSERT OR REPLACE INTO governance_task SELECT * FROM governance_task",
-        "INSERT OR REPLACE INTO governance_event SELECT * FROM governance_event WHERE seq = 2",
+        *(ON_POSTGRES_ALONE if ON_POSTGRES else ON_SQLITE_ALONE),
         """INSERT INTO governance_review (event_id, claim_id, reviewer_id, decision, override, automatic, created_at)
-           SELECT 1, claim.id, seat.id, 'ACCEPT', 0, 0, claim.created_at
+           SELECT 1, claim.id, seat.id, 'ACCEPT', FALSE, FALSE, claim.created_at
            FROM governance_claim claim, governance_binding seat
            WHERE seat.role_type = 'SUPERVISOR'""",
     ],

@@ -118,6 +118,7 @@ def test_the_board_has_true_counts_and_pages_through_a_column(court):
     assert seen == planned[:1:-1]
 
 
+@pytest.mark.anywhere
 def test_a_huge_diff_and_a_huge_transcript_come_in_small_parts(bare_court, repo):
     court = bare_court.furnish(
         workers.shell("seq 20000 > 0-long.txt; for n in $(seq 9999); do echo $n > f$n.py; done"), repo

@@ -5,9 +5,12 @@ from typing import Any
 
 from governance.actions.entry import Entry, Work
 from governance.models import Dependency, Task
+from governance.models.statements import Prepared
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import FINAL, Landing, TaskStatus
+
+_waiting = Prepared(lambda task_ids: Dependency.objects.filter(needs__in=task_ids).values_list("task"))
 
 
 def waiting_for(task_ids: Iterable[str]) -> set[str]:
@@ -57,8 +60,8 @@ def standing(needed: Collection[str]) -> dict[str, Any]:
 
 
 def dependents_of(tasks: Iterable[Task]) -> list[Task]:
-    waiting = Dependency.objects.filter(needs__in=[task.pk for task in tasks]).values_list("task", flat=True)
-    return list(Task.objects.shown().filter(pk__in=ids)) if (ids := list(waiting)) else []
+    waiting = [task_id for (task_id,) in _waiting([task.pk for task in tasks])]
+    return list(Task.objects.shown().filter(pk__in=waiting)) if waiting else []
 
 
 def _has_launched(task: Task) -> bool:

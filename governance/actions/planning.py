@@ -44,11 +44,12 @@ def add_copies(entry: Entry, tree: list[Task], planner: Binding, **root_links: A
 
 
 def _territory(territory_id: str | None) -> Territory:
-    if territory_id and Territory.objects.exists():
-        territory = Territory.objects.require(territory_id)
+    territories = {each.pk: each for each in Territory.objects.oldest_first()}
+    if territory_id and territories:
+        territory = territories.get(territory_id) or Territory.objects.require(territory_id)
         territory.require_active()
         return territory
-    match list(Territory.objects.filter(status=TerritoryStatus.ACTIVE)[:2]):
+    match [each for each in territories.values() if each.status == TerritoryStatus.ACTIVE]:
         case [only]:
             return only
         case []:

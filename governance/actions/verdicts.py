@@ -1,9 +1,12 @@
 """A Supervisor's verdict on a claim: the one door to DONE."""
 
+from collections.abc import Iterable
+
 from governance.actions import dependencies, permissions
 from governance.actions.entry import Entry, Receipt, Work, action
 from governance.actions.tasks import supervised
 from governance.models import Binding, Claim, Review, Task
+from governance.models.statements import Prepared
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import VERDICT_EVENTS
 from governance.rules.evidence.facts import Verdict
@@ -63,10 +66,16 @@ def _judge(entry: Entry, task: Task, supervisor: Binding, decision: Decision, re
         entry.queue(Work.LANDING, task.territory_id)
 
 
+@Prepared
+def _subtasks_not_done(task_ids: list[str]) -> Iterable[tuple[str, str, str]]:
+    children = Task.objects.filter(parent__in=task_ids, archived_at=None).exclude(status=TaskStatus.DONE)
+    return children.values_list("pk", "status", "title")
+
+
 def _require_leave_to_accept(entry: Entry, team: list[Task], reason: str | None) -> None:
     evidence = _claim_of(team[0]).evidence
-    children = Task.objects.filter(parent__in=team, archived_at=None).exclude(status=TaskStatus.DONE)
-    left = [row for row in children.values_list("pk", "status", "title") if row[0] not in {each.pk for each in team}]
+    members = [each.pk for each in team]
+    left = [row for row in _subtasks_not_done(members) if row[0] not in members]
     if unfinished := next((title for _, status, title in left if status != TaskStatus.FAILED), None):
         raise Refusal(Code.SUBTASKS_OPEN, f"The subtask “{unfinished}” is not finished. Finish or archive it first.")
     if evidence.verdict == Verdict.PENDING:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol, cast
 
-from django.db import connections
+from django.db import InterfaceError, InternalError, OperationalError, connections
+
+OUTAGE = (OperationalError, InterfaceError, InternalError)  # the database is away or full, or has dropped a writer
 
 Guard = tuple[str, str, str, str]  # a table, a statement, the condition that breaks the rule, and what the rule says
 
@@ -16,7 +18,7 @@ class Backend(Protocol):
     differs: str
     hidden_keys: tuple[str, ...]
 
-    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, str]:
+    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, list[str]]:
         """By name, what creates each."""
 
     def triggers_present(self) -> dict[str, str]:
@@ -24,6 +26,9 @@ class Backend(Protocol):
 
     def lift_triggers(self, lifted: bool) -> bool:
         """For this transaction. False if that cannot be done without removing them."""
+
+    def may_hold(self, words: list[str]) -> list[str] | None:
+        """The ids of the few tasks whose text may hold all these words. None if an index cannot narrow it down."""
 
     def announce(self, words: str) -> None:
         """To the other machines."""

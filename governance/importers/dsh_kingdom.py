@@ -1,6 +1,7 @@
 """dsh-kingdom's `kingdom.db`, of 0.2 and 0.3."""
 
 import json
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -32,6 +33,7 @@ COLUMNS = {
     "ended_at pause_requested_at",
 }
 LATER_TABLES = ("worker_results", "executions")
+MAY_BE_UNFIT = re.compile(r"\\u|\d{19}|\de\+")
 LISTS = ("artifacts", "risks")
 DECISIONS = {kind.value: decision for decision, kind in VERDICT_EVENTS.items()}
 UNCHECKED = {"verdict": Verdict.UNVERIFIED, "summary": "The claim was imported, so nothing was checked."}
@@ -68,7 +70,7 @@ def _object(text: str | None) -> Values:
         found = None
     if not isinstance(found, dict):
         return {"text": text}
-    return cleaned(found) if "\\u" in (text or "") else found
+    return cleaned(found) if MAY_BE_UNFIT.search(text or "") else found
 
 
 class Reader:

@@ -11,8 +11,8 @@ from django.db import models
 from governance import models as ledger
 from governance.actions.people import roles_of
 from governance.importers.source import Row, Source, Values, unfit
-from governance.importers.tables import columns_of
 from governance.models import reading
+from governance.models.statements import columns_of
 
 FORMAT, VERSION = "kingdom", 1
 BEGINNING = b'{"format":"kingdom",'

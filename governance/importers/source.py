@@ -84,8 +84,6 @@ def cleaned(value: Any) -> Any:
             return [cleaned(each) for each in value]
         case dict():
             return {storable(key): cleaned(each) for key, each in value.items()}
-        case float() if value - value != 0:
-            return None
-        case int() if abs(value) >= 2**63:
+        case int() | float() if not abs(value) < 2**63:
             return str(value)
     return value

@@ -1,51 +1,40 @@
-"""Writes rows by the thousand. The ORM's own bulk insert spends four times as long on each."""
+"""Writes rows by the thousand, without making a model's instance of each."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 from django.db import connection, models
 
 from governance.importers.source import Values
+from governance.models.statements import columns_of, insertion
 
 BATCH = 2000
 
 
-def _adapter(field: "models.Field[Any, Any]") -> Callable[[Any], Any] | None:
-    operations = connection.ops
-
-    def moment(value: datetime | str) -> Any:
-        read = datetime.fromisoformat(value) if isinstance(value, str) else value
-        return operations.adapt_datetimefield_value(read.astimezone(UTC) if read.tzinfo else read.replace(tzinfo=UTC))
-
-    if isinstance(field, models.DateTimeField):
-        return moment
-    return (lambda value: operations.adapt_json_value(value, None)) if isinstance(field, models.JSONField) else None
-
-
-def columns_of(model: type[models.Model]) -> list["models.Field[Any, Any]"]:
-    """Without a key that the database counts out."""
-    return [field for field in model._meta.concrete_fields if not isinstance(field, models.AutoField)]
+def _moment(value: datetime | str) -> datetime:
+    read = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return read.astimezone(UTC) if read.tzinfo else read.replace(tzinfo=UTC)
 
 
 class Table:
     def __init__(self, model: type[models.Model]) -> None:
-        fields, quote = columns_of(model), connection.ops.quote_name
-        names, marks = ", ".join(quote(field.column or "") for field in fields), ", ".join(["%s"] * len(fields))
-        self._statement = f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES ({marks})"
-        self._adapters = {field.attname: adapt for field in fields if (adapt := _adapter(field))}
+        fields, (self._statement, columns) = columns_of(model), insertion(model)
+        self._times = {field.attname for field in fields if isinstance(field, models.DateTimeField)}
+        self._writers = {name: write for name, write in columns if write}
         self._blank: Values = {field.attname: None for field in fields}
-        self._blank |= self._adapted(
+        self._blank |= self._written(
             {field.attname: field.get_default() for field in fields if field.has_default() and field.name != "id"}
         )
-        self._waiting: list[tuple[Any, ...]] = []
+        self._waiting: list[tuple[object, ...]] = []
 
-    def _adapted(self, values: Values) -> Values:
-        adapters = self._adapters
-        return values | {name: adapters[name](values[name]) for name in adapters if values.get(name) is not None}
+    def _written(self, values: Values) -> Values:
+        return values | {
+            name: write(_moment(value) if name in self._times else value)
+            for name, write in self._writers.items()
+            if (value := values.get(name)) is not None
+        }
 
     def add(self, values: Values) -> None:
-        row = self._blank | self._adapted(values)
+        row = self._blank | self._written(values)
         if len(row) > len(self._blank):
             raise ValueError(f"there is no column {min(row.keys() - self._blank.keys())}")
         self._waiting.append(tuple(row.values()))
@@ -54,5 +43,5 @@ class Table:
 
     def flush(self) -> None:
         with connection.cursor() as cursor:
-            cursor.executemany(self._statement, self._waiting)
+            cursor.executemany(self._statement, self._waiting)  # type: ignore[arg-type]
         self._waiting.clear()

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 from django.db import models, transaction
 
 from governance.backends import backend
+from governance.models import statements
 from governance.rules.errors import LedgerViolation
 
 
@@ -81,12 +82,12 @@ class LedgerManager(models.Manager[Row]):
         return LedgerQuerySet(self.model, using=self._db)
 
     def _add(self, row: Row) -> Row:
-        models.Model.save(row, force_insert=True)
+        statements.insert(row)
         return row
 
     def _change(self, row: Row, changes: dict[str, Any], **expected: Any) -> bool:
         """Write `changes` if the stored row is still as `expected`: the object in memory may be stale."""
-        if not models.QuerySet(self.model).filter(pk=row.pk, **expected).update(**changes):
+        if not statements.update(row, changes, expected):
             return False
         for name, value in changes.items():
             setattr(row, name, value)

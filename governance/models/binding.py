@@ -4,6 +4,7 @@ from django.db import models
 
 from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
 from governance.models.event import Event
+from governance.models.statements import Prepared
 from governance.rules.agents import Agent
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import Role
@@ -11,11 +12,13 @@ from governance.rules.states import Role
 if TYPE_CHECKING:
     from governance.models.territory import Territory
 
+_seated: "Prepared[Binding]" = Prepared(lambda: Binding.objects.filter(retired_at=None).order_by("created_seq"))
+
 
 class BindingManager(LedgerManager["Binding"]):
     def seated(self, role: Role | None = None) -> list["Binding"]:
         """The seats that are not retired, oldest first."""
-        return [seat for seat in self.filter(retired_at=None).order_by("created_seq") if role in (None, seat.role_type)]
+        return [seat for seat in _seated() if role in (None, seat.role_type)]
 
     def require(self, seat_id: str) -> "Binding":
         if seat := self.filter(pk=seat_id, retired_at=None).first():

@@ -8,6 +8,7 @@ from django.db import models
 
 from governance.models.base import new_id
 from governance.models.binding import Binding
+from governance.models.statements import Prepared
 from governance.rules.callers import Caller
 from governance.rules.states import Role
 
@@ -17,9 +18,14 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+@Prepared
+def _valid(hashed: str) -> models.QuerySet["Token"]:
+    return Token.objects.filter(digest=hashed, revoked_at=None, seat__retired_at=None).only("name", "roles", "seat")
+
+
 class TokenManager(models.Manager["Token"]):
     def caller(self, secret: str) -> Caller | None:
-        token = self.filter(digest=digest(secret), revoked_at=None, seat__retired_at=None).first()
+        token = next(iter(_valid(digest(secret))), None)
         return Caller(f"token {token}", frozenset(map(Role, token.roles)), token.seat_id) if token else None
 
 

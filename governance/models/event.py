@@ -1,13 +1,20 @@
+from collections.abc import Iterable
 from typing import ClassVar
 
 from django.db import models
 
 from governance.models.base import LedgerManager, LedgerRow, new_id
+from governance.models.statements import Prepared
+
+
+@Prepared
+def _newest() -> Iterable[tuple[int]]:
+    return Event.objects.order_by("-seq").values_list("seq")[:1]
 
 
 class EventManager(LedgerManager["Event"]):
     def revision(self) -> int:
-        return self.order_by("-seq").values_list("seq", flat=True).first() or 0
+        return int(found[0][0]) if (found := _newest()) else 0
 
     def append(self, event: "Event") -> "Event":
         return self._add(event)

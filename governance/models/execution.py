@@ -11,12 +11,15 @@ from governance.models.binding import Binding
 from governance.models.event import Event
 from governance.models.run_group import RunGroup
 from governance.models.runner import RunnerRecord
+from governance.models.statements import Prepared
 from governance.models.task import Task
 from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.limits import Usage
 from governance.rules.states import EXECUTION_MOVES, LIVE, ExecutionState
 
 IS_LIVE = models.Q(ended_at=None)
+
+_by_id: "Prepared[Execution]" = Prepared(lambda execution_id: Execution.objects.filter(pk=execution_id))
 
 
 class ExecutionManager(LedgerManager["Execution"]):
@@ -55,7 +58,7 @@ class ExecutionManager(LedgerManager["Execution"]):
             yield from map(self.require, list(others.values_list("pk", flat=True)))
 
     def require(self, execution_id: str) -> "Execution":
-        execution = self.filter(pk=execution_id).first()
+        execution = next(iter(_by_id(execution_id)), None)
         if execution is None:
             raise Refusal(Code.EXECUTION_NOT_FOUND, f"There is no execution {execution_id}.")
         task = Task.objects.require(execution.task_id)

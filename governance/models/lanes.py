@@ -1,14 +1,21 @@
+from collections.abc import Iterable
 from typing import ClassVar
 
 from django.db import models
 
+from governance.models.statements import Prepared
 from governance.rules.states import Lane, Shelf
+
+
+@Prepared
+def _totals(*territory_id: str) -> Iterable[tuple[str, int]]:
+    rows = LaneCount.objects.filter(territory_id=territory_id[0]) if territory_id else LaneCount.objects.all()
+    return rows.values_list("lane").annotate(total=models.Sum("tasks"))
 
 
 class LaneCountManager(models.Manager["LaneCount"]):
     def of(self, territory_id: str | None = None) -> dict[Lane | Shelf, int]:
-        rows = self.filter(territory_id=territory_id) if territory_id else self.all()
-        counts = dict(rows.values_list("lane").annotate(total=models.Sum("tasks")))
+        counts = dict(_totals(territory_id) if territory_id else _totals())
         return {lane: counts.get(lane, 0) for lane in (*Lane, Shelf.ARCHIVED)}
 
 

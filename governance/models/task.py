@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from django.conf import settings
 from django.db import models
 
+from governance.backends import backend
 from governance.models.base import LedgerManager, LedgerQuerySet, LedgerRow, choices, new_id, one_of, where_set
 from governance.models.binding import Binding
 from governance.models.event import Event
 from governance.models.links import Dependency, Tag, Tagging
 from governance.models.run_group import RunGroup
+from governance.models.statements import Prepared
 from governance.models.territory import Territory
 from governance.rules.errors import Code, LedgerViolation, Refusal
 from governance.rules.evidence.facts import Check, Verdict
@@ -29,6 +31,17 @@ PINS = ("permission", "model", "goal_run", "reuse_session", "team_run", "handove
 
 def lane_of(status: str, backlog: bool, archived_at: object = None, deleted_at: object = None) -> Lane | Shelf:
     return Shelf.DELETED if deleted_at else Shelf.ARCHIVED if archived_at else Lane.of(status, backlog=backlog)
+
+
+_shown: "Prepared[Task]" = Prepared(lambda ids: Task.objects.shown().filter(pk__in=ids).order_by())
+_with_its_places: "Prepared[Task]" = Prepared(
+    lambda ids: Task.objects.shown().select_related("territory", "worker").filter(pk__in=ids).order_by()
+)
+
+
+@Prepared
+def _a_child_of(task_id: str) -> Iterable[tuple[str]]:
+    return Task.objects.filter(parent=task_id).values_list("pk")[:1]
 
 
 class TaskManager(LedgerManager["Task"]):
@@ -59,6 +72,8 @@ class TaskManager(LedgerManager["Task"]):
         found = self.shown().filter(**{name: value for name, value in exact.items() if value is not None})
         for tag in tags:
             found = found.filter(taggings__tag=tag.casefold())
+        if words and (candidates := backend().may_hold(words.split())) is not None:
+            found = found.filter(pk__in=candidates)
         for word in (words or "").split():
             texts = models.Q(title__icontains=word) | models.Q(description__icontains=word)
             tagged = Tagging.objects.filter(tag__key__contains=word.casefold()).values("task")
@@ -66,9 +81,14 @@ class TaskManager(LedgerManager["Task"]):
         return found
 
     def require(self, task_id: str) -> "Task":
-        if task := self.shown().select_related("territory", "worker").filter(pk=task_id).first():
+        for task in _with_its_places([task_id]):
             return task
         raise Refusal(Code.TASK_NOT_FOUND, f"There is no task {task_id}.")
+
+    def listed(self, task_ids: list[str], *, with_places: bool = False) -> list["Task"]:
+        """In this order, with all that a view of them needs."""
+        found = {task.pk: task for task in (_with_its_places if with_places else _shown)(task_ids)}
+        return [found[task_id] for task_id in task_ids if task_id in found]
 
     def plan(self, task: "Task", event: Event) -> None:
         task.status, task.lane = TaskStatus.CREATED, Lane.of(TaskStatus.CREATED, backlog=task.backlog)
@@ -228,6 +248,8 @@ class Task(LedgerRow):
     def subtree(self, **only: Any) -> list["Task"]:
         """This task, then its descendants by generation, in one query for each generation."""
         found, generation = [self], {self.pk: self}
+        if not self.has_children:
+            return found
         while (below := Task.objects.filter(parent__in=list(generation), **only)).exists():  # the cheaper question
             children = list(below.select_related(*SHOWN, "worker").order_by("created_seq"))
             for child in children:
@@ -235,6 +257,10 @@ class Task(LedgerRow):
             found += children
             generation = {child.pk: child for child in children}
         return found
+
+    @property
+    def has_children(self) -> bool:
+        return bool(_a_child_of(self.pk))
 
     @property
     def ground(self) -> Ground:
@@ -257,7 +283,8 @@ class Task(LedgerRow):
 
     def _kept_groundwork(self) -> list["Task"]:
         """Its dependencies whose work was accepted but kept off the territory's branch."""
-        needed = [each for member in self.team for each in member.depends_on]
+        if not (needed := [each for member in self.team for each in member.depends_on]):
+            return []
         sources = [each.lead or each for each in Task.objects.filter(pk__in=needed).order_by("created_seq")]
         return [each for each in sources if each.landing == Landing.KEPT and each.territory_id == self.territory_id]
 

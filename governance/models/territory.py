@@ -6,15 +6,22 @@ from django.db import models
 from governance.models.base import LedgerManager, LedgerRow, choices, new_id, one_of
 from governance.models.binding import Binding
 from governance.models.event import Event
+from governance.models.statements import Prepared
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import TerritoryStatus
+
+_by_id: "Prepared[Territory]" = Prepared(lambda territory_id: Territory.objects.filter(pk=territory_id))
+_oldest_first: "Prepared[Territory]" = Prepared(lambda: Territory.objects.order_by("created_seq"))
 
 
 class TerritoryManager(LedgerManager["Territory"]):
     def require(self, territory_id: str) -> "Territory":
-        if territory := self.filter(pk=territory_id).first():
+        for territory in _by_id(territory_id):
             return territory
         raise Refusal(Code.TERRITORY_NOT_IN_KINGDOM, f"This kingdom has no territory {territory_id}.")
+
+    def oldest_first(self) -> list["Territory"]:
+        return _oldest_first()
 
     def found(self, territory: "Territory", event: Event) -> None:
         territory.created_at, territory.created_seq = event.created_at, event.seq

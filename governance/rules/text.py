@@ -29,6 +29,8 @@ def json_flaw(value: object, limit: int = 64 << 10) -> str | None:
     for _ in range(64):
         if any(isinstance(each, str) and _UNSTORABLE.search(each) for each in level):
             return "must be valid Unicode with no NUL character"
+        if any(isinstance(each, int | float) and not abs(each) < 2**63 for each in level):
+            return "must be a JSON object"
         objects = [[*each, *each.values()] for each in level if isinstance(each, dict)]
         level = [inner for each in (*objects, *level) if isinstance(each, list | tuple) for inner in each][:limit]
     if level:

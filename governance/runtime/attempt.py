@@ -12,6 +12,7 @@ from django.conf import settings
 from governance.actions import reports
 from governance.actions.gate import Clearance, Gate
 from governance.actions.reports import Report
+from governance.backends import OUTAGE
 from governance.executors.base import Job
 from governance.executors.desk import Tool
 from governance.executors.meter import Meter
@@ -24,7 +25,7 @@ from governance.rules.permissions import Permission
 from governance.rules.prompts import prompt
 from governance.runtime.briefs import brief_for
 from governance.runtime.duty import Duty, explain
-from governance.runtime.lease import OUTAGE, patiently
+from governance.runtime.lease import patiently
 from governance.workspace import artifacts, diffs, preparation, workspaces
 from governance.workspace.cell import Cell, furnished
 from governance.workspace.confinement.bounds import Access

@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 
 from django.conf import settings
 
-from governance.backends import backend
+from governance.backends import OUTAGE, backend
 from governance.bells import Bell, Listener, relay
 from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
-from governance.runtime.lease import OUTAGE, patiently
+from governance.runtime.lease import patiently
 from governance.runtime.runner import HUEY, this_runner
 from governance.runtime.scheduler import Scheduler
 from governance.runtime.tidying import tidy

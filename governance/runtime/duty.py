@@ -6,11 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
-from django.db import DatabaseError, InterfaceError, OperationalError
 from django.db.models import Q
 
 from governance.actions.entry import Work
-from governance.backends import backend
+from governance.backends import OUTAGE, backend
 from governance.models import Claim, RunnerRecord
 from governance.rules.errors import Refusal
 from governance.rules.text import excerpt
@@ -58,7 +57,7 @@ class Chore(Duty, ABC):
 
     def stays_due(self, error: Exception) -> bool:
         """A runner that is stopping, or has lost the ledger, has learnt nothing about the work."""
-        return self.leash.is_closing or isinstance(error, DatabaseError | InterfaceError)
+        return self.leash.is_closing or isinstance(error, OUTAGE)
 
     @abstractmethod
     def run(self) -> None: ...
@@ -67,7 +66,7 @@ class Chore(Duty, ABC):
 def explain(error: Exception) -> str:
     if isinstance(error, Cut):
         return error.cause.detail
-    if isinstance(error, Refusal | WorkspaceError | OSError | OperationalError | InterfaceError):
+    if isinstance(error, (Refusal, WorkspaceError, OSError, *OUTAGE)):
         return excerpt(str(error))
     log.error("A runner's work broke down", exc_info=error)
     return excerpt(f"Kingdom broke down: {error!r}")

@@ -8,12 +8,12 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import ParamSpec, TypeVar
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
 from governance.actions import runners
-from governance.backends import backend
+from governance.backends import OUTAGE, backend
 from governance.bells import Bell
 from governance.executors.registry import executor_for
 from governance.models import Binding, ChoreLease, RunnerRecord, Territory
@@ -23,7 +23,6 @@ from governance.workspace import remotes
 from governance.workspace.git import WorkspaceError
 from governance.workspace.locks import acquire
 
-OUTAGE = (OperationalError, InterfaceError)
 REACH_SECONDS = 60
 
 Arguments = ParamSpec("Arguments")

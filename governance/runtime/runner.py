@@ -13,7 +13,7 @@ from huey.contrib import djhuey
 
 from governance.actions import holds, reports, runners
 from governance.actions.entry import Work
-from governance.backends import backend
+from governance.backends import OUTAGE, backend
 from governance.bells import Bell, Listener
 from governance.doorbell import DoorbellHuey
 from governance.models import ChoreLease, Execution
@@ -22,7 +22,7 @@ from governance.rules.events import RECLAIMED
 from governance.runtime.attempt import Attempt
 from governance.runtime.duty import Chore, Duty, explain
 from governance.runtime.examination import Examination
-from governance.runtime.lease import OUTAGE, Lease, patiently
+from governance.runtime.lease import Lease, patiently
 from governance.runtime.merge_queue import MergeQueue
 from governance.runtime.recovery import Lookout, reclaim_orphans
 from governance.runtime.reviewer import AgentReview

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from governance.actions import schedules
+from governance.backends import OUTAGE
 from governance.models import Task
-from governance.runtime.lease import OUTAGE
 
 GRACE = timedelta(seconds=60)  # how late a time may be noticed, and still fire
 LOOK_SECONDS = 15

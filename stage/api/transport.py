@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import orjson
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from rest_framework import exceptions
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
+from governance.backends import OUTAGE
 from governance.rules.errors import Code, Refusal
 
 BODY_LIMIT = 1 << 20
@@ -71,7 +71,7 @@ def explain(error: Exception, context: Any) -> HttpResponse | None:
             return failure(error.status, error.code, error.message)
         case Refusal():
             return failure(400 if error.code is Code.INVALID_INPUT else 404, error.code, error.message)
-        case OperationalError() | InterfaceError():
+        case _ if isinstance(error, OUTAGE):
             log.warning("The ledger cannot be used just now: %s", error)
             message = "The ledger cannot be used just now. Its disk may be full, or its server away. Try again."
             return failure(503, "LEDGER_UNAVAILABLE", f"{message} A command needs its Idempotency-Key for that.")
@@ -85,7 +85,7 @@ def explain(error: Exception, context: Any) -> HttpResponse | None:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if isinstance(error := sys.exception(), OperationalError | InterfaceError) and (known := explain(error, None)):
+    if isinstance(error := sys.exception(), OUTAGE) and (known := explain(error, None)):
         return known
     return failure(500, "INTERNAL_ERROR", "Kingdom could not answer. The server's log has the cause.")
 

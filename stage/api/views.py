@@ -1,7 +1,7 @@
 import math
 from typing import Any, NoReturn
 
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 from rest_framework.request import Request
@@ -15,6 +15,7 @@ from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
 from stage.contract import bodies, commands, findings, reads, shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
+from stage.contract.snapshot import snapshot
 from stage.holding import hold
 from stage.tools import registry
 
@@ -30,8 +31,9 @@ class Health(APIView):
 
 
 class Snapshot(APIView):
-    def get(self, request: Request) -> Response:
-        return Response(reads.snapshot())
+    def get(self, request: Request) -> StreamingHttpResponse:
+        length, pieces = snapshot()
+        return StreamingHttpResponse(pieces, content_type="application/json", headers={"Content-Length": length})
 
 
 class TaskList(APIView):

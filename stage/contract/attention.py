@@ -1,15 +1,15 @@
 """What waits for a person."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any
 
 from django.conf import settings
-from django.db.models import QuerySet
 
 from governance.actions.gate import Grant
 from governance.models import Binding, Evidence, LaneCount, Task
+from governance.models.statements import Prepared
 from governance.rules.permissions import Permission, fingerprint
 from governance.rules.states import FINAL, ExecutionState, Landing, Lane, TaskStatus
 from stage.contract.shapes import Shape
@@ -18,9 +18,44 @@ LISTED = 4
 CONFIRMATIONS_TRIED = 20  # each needs its digest worked out
 
 
-class Pile(NamedTuple):
+@Prepared
+def _pile(*, of: str, listed: int = 0, newest: bool = False) -> Iterable[Any]:
+    """With nothing to list, it is for counting."""
+    tasks = Task.objects.on_board()
+    stopped = tasks.filter(status=TaskStatus.RUNNING, latest_execution__state=ExecutionState.ABORTED)
+    found = {
+        "reviews": Task.objects.in_review(),
+        "led": tasks.filter(lead__isnull=False, status=TaskStatus.REVIEW),
+        "landings": tasks.filter(landing=Landing.BLOCKED, followed_up=False).order_by("landing_seq"),
+        "interruptions": stopped.filter(awaits_release=False, lead=None),
+        "hitches": tasks.filter(hitch__isnull=False).order_by("changed_seq"),
+    }[of]
+    return (found.reverse() if newest else found)[:listed] if listed else found.order_by().values_list("pk")
+
+
+@Prepared
+def _being_checked() -> Iterable[Any]:
+    return Evidence.objects.pending().filter(claim__review=None, claim__task__archived_at=None).values_list("pk")
+
+
+@Prepared
+def _pinned(levels: list[Permission]) -> Iterable[Task]:
+    pinned = Task.objects.on_board().filter(pinned_permission__in=levels).order_by()
+    open_statuses = [status for status in TaskStatus if status not in (*FINAL, TaskStatus.REVIEW)]
+    return pinned.filter(status__in=open_statuses, backlog=False).select_related("territory", "worker")[
+        :CONFIRMATIONS_TRIED
+    ]
+
+
+@dataclass(frozen=True)
+class Pile:
     total: int
-    tasks: QuerySet[Task] | list[Task]  # a few, read only if they are shown
+    read: Callable[[], list[Task]]
+
+    @property
+    def tasks(self) -> list[Task]:
+        """A few, read only if they are shown."""
+        return self.read() if self.total else []
 
 
 @dataclass(frozen=True)
@@ -39,29 +74,18 @@ class Attention:
 
 
 def attention(listed: int = LISTED, *, newest: bool = False) -> Attention:
-    def first(found: QuerySet[Task]) -> QuerySet[Task]:
-        return (found.reverse() if newest else found)[:listed]
+    def pile(of: str, total: int | None = None) -> Pile:
+        return Pile(_pile.count(of=of) if total is None else total, partial(_pile, of=of, listed=listed, newest=newest))
 
-    tasks = Task.objects.on_board()
-    checking = Evidence.objects.pending().filter(claim__review=None, claim__task__archived_at=None).count()
-    led = tasks.filter(lead__isnull=False, status=TaskStatus.REVIEW).count()
-    hitched = tasks.filter(hitch__isnull=False).order_by("changed_seq")
     elevated = [level for level in Permission if level.exceeds(settings.KINGDOM_PERMISSION_BASELINE)]
-    pinned = tasks.filter(pinned_permission__in=elevated).order_by().select_related("territory", "worker")
-    open_statuses = [status for status in TaskStatus if status not in (*FINAL, TaskStatus.REVIEW)]
-    candidates = pinned.filter(status__in=open_statuses, backlog=False)[:CONFIRMATIONS_TRIED]
-    unconfirmed = [task for task in candidates if Grant.of(task).awaits_confirmation]
-    blocked = tasks.filter(landing=Landing.BLOCKED, followed_up=False).order_by("landing_seq")
-    stopped = tasks.filter(
-        status=TaskStatus.RUNNING, latest_execution__state=ExecutionState.ABORTED, awaits_release=False, lead=None
-    )
+    unconfirmed = [task for task in _pinned(elevated) if Grant.of(task).awaits_confirmation]
     return Attention(
-        Pile(LaneCount.objects.of()[Lane.REVIEW] - checking - led, first(Task.objects.in_review())),
-        Pile(len(unconfirmed), unconfirmed[:listed]),
-        Pile(blocked.count(), first(blocked)),
-        Pile(stopped.count(), first(stopped)),
-        Pile(hitched.count(), first(hitched)),
-        list(Binding.objects.filter(retired_at=None).exclude(held_until=None)),
+        pile("reviews", LaneCount.objects.of()[Lane.REVIEW] - _being_checked.count() - _pile.count(of="led")),
+        Pile(len(unconfirmed), lambda: unconfirmed[:listed]),
+        pile("landings"),
+        pile("interruptions"),
+        pile("hitches"),
+        [seat for seat in Binding.objects.seated() if seat.held_until],
     )
 
 

@@ -1,12 +1,11 @@
 """The contract's read views. Each sees the ledger at one revision."""
 
-import threading
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
-import orjson
 from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -14,10 +13,10 @@ from django.utils import timezone
 from governance.actions.gate import Grant
 from governance.backends import backend
 from governance.models import (
+    Claim,
     Event,
     Execution,
-    Extension,
-    Kingdom,
+    ExtensionData,
     Occurrence,
     Review,
     RunnerRecord,
@@ -26,77 +25,33 @@ from governance.models import (
     Territory,
     reading,
 )
-from governance.models.task import SHOWN
+from governance.models.statements import Prepared
 from governance.rules.cron import Rule
 from governance.rules.states import ExecutionState, Shelf
 from governance.rules.text import timestamp
 from stage.contract import shapes
-from stage.contract.scene import read_scene
 from stage.contract.shapes import SCHEMA_VERSION, Shape
-from stage.projection import Scene, project
+from stage.projection import Scene
 
-RECENT_EVENTS = 50
 TRANSCRIPT_PAGE = 64_000
 
 
-def _compact(shape: Shape) -> bytes:
-    return bytes(memoryview(orjson.dumps(shape)))  # the copy drops the spare room that orjson leaves
+@Prepared
+def _history(task_id: str, *, of: str) -> Iterable[Any]:
+    return {
+        "claims": Claim.objects.filter(task=task_id).select_related("evidence").order_by("attempt_no"),
+        "executions": Execution.objects.filter(task=task_id).order_by("attempt_no"),
+        "reviews": Review.objects.of_task(task_id),
+        "events": Event.objects.filter(target_id=task_id).order_by("seq"),
+        "integrations": ExtensionData.objects.filter(task=task_id).values_list("extension_id", "data"),
+    }[of]
 
 
-class RenderedTasks:
-    """Every task as JSON, so that a snapshot spells out only those that changed since the last."""
-
-    def __init__(self) -> None:
-        self.turn = threading.Lock()
-        self._json: dict[str, bytes] = {}
-        self._as_of: Event | None = None
-
-    def at(self, newest: Event | None, live: list[str]) -> orjson.Fragment:
-        known = self._as_of
-        if known and not Event.objects.filter(seq=known.seq, id=known.id).exists():  # another ledger was restored
-            self._json, known = {}, None
-        # A heartbeat changes a live execution with no event.
-        changed = Task.objects.with_deleted().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
-        rendered = sorted(
-            (row.created_seq, row.pk, b"" if row.deleted_at else _compact(shapes.task(row)))
-            for row in changed.select_related(*SHOWN).iterator()
-        )
-        for _, task_id, text in rendered:
-            if text:
-                self._json[task_id] = text
-            else:
-                self._json.pop(task_id, None)
-        self._as_of = newest
-        return orjson.Fragment(b"[%b]" % b",".join(self._json.values()))
-
-
-_rendered = RenderedTasks()
-
-
-def snapshot() -> Shape:
-    with _rendered.turn, reading():
-        now = timezone.now()
-        recent = list(Event.objects.order_by("-seq")[:RECENT_EVENTS])
-        realm, scene = Kingdom.objects.first(), read_scene(now)
-        return {
-            "schemaVersion": SCHEMA_VERSION,
-            "revision": recent[0].seq if recent else 0,
-            "generatedAt": timestamp(now),
-            "kingdom": realm and shapes.kingdom(realm),
-            "auth": shapes.auth(),
-            "bindings": [shapes.binding(seat) for seat in scene.seats],
-            "territories": territories(),
-            "tasks": _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live]),
-            "liveExecutions": [shapes.execution(run) for run in scene.live],
-            "queue": queue(scene),
-            "extensions": dict(Extension.objects.filter(enabled=True).values_list("pk", "published")),
-            "stage": [shapes.actor(cast) for cast in project(scene, now)],
-            "recentEvents": [shapes.event(row) for row in recent],
-        }
+_events_between = Prepared(lambda since, until: Event.objects.filter(seq__gt=since, seq__lte=until).order_by("seq"))
 
 
 def territories() -> list[Shape]:
-    return [shapes.territory(row) for row in Territory.objects.order_by("created_seq")]
+    return [shapes.territory(row) for row in Territory.objects.oldest_first()]
 
 
 def queue(scene: Scene) -> Shape:
@@ -177,23 +132,21 @@ def task_detail(task_id: str) -> Shape:
             "task": shapes.task(task),
             "territory": shapes.territory(task.territory),
             "assignedBinding": task.worker and shapes.binding(task.worker),
-            "claims": [shapes.claim(row) for row in task.claims.select_related("evidence").order_by("attempt_no")]
-            if claimed
-            else [],
-            "executions": [shapes.execution(row) for row in task.executions.order_by("attempt_no")] if ran else [],
-            "reviews": [shapes.review(row) for row in Review.objects.of_task(task.pk)] if claimed else [],
-            "relatedEvents": [shapes.event(row) for row in Event.objects.filter(target_id=task.pk).order_by("seq")],
+            "claims": [*map(shapes.claim, _history(task.pk, of="claims"))] if claimed else [],
+            "executions": [*map(shapes.execution, _history(task.pk, of="executions"))] if ran else [],
+            "reviews": [*map(shapes.review, _history(task.pk, of="reviews"))] if claimed else [],
+            "relatedEvents": [*map(shapes.event, _history(task.pk, of="events"))],
             "allowedActions": task.offers.allowed,
             "permission": shapes.grant(Grant.of(task)),
-            "integrations": dict(task.integrations.values_list("extension_id", "data")),
+            "integrations": dict(_history(task.pk, of="integrations")),
         }
 
 
 def events(since: int, limit: int) -> Shape:
-    with reading():
-        revision = Event.objects.revision()
-        rows = Event.objects.filter(seq__gt=since).order_by("seq")[:limit] if since < revision else []
-        return {"revision": revision, "events": [shapes.event(row) for row in rows]}
+    """It needs no transaction, since the log only grows."""
+    revision = Event.objects.revision()
+    rows = _events_between(since, min(revision, since + limit)) if since < revision else []
+    return {"revision": revision, "events": [*map(shapes.event, rows)]}
 
 
 def task_page(
@@ -215,8 +168,11 @@ def task_page(
         found = found.filter(pk__in=Task.objects.filter(begins).values("pk"))
     if order == "newest":
         found = (found.filter(created_seq__lt=cursor) if cursor else found).reverse()
-    rows = list((found if order == "newest" else found.filter(created_seq__gt=cursor))[: limit + 1])
-    return [shapes.task(row) for row in rows[:limit]], rows[limit - 1].created_seq if len(rows) > limit else None
+    found = found if order == "newest" else found.filter(created_seq__gt=cursor)
+    with reading():
+        rows = list(found.values_list("pk", "created_seq")[: limit + 1])
+        tasks = Task.objects.listed([task_id for task_id, _ in rows[:limit]])
+    return [*map(shapes.task, tasks)], rows[limit - 1][1] if rows[limit:] else None
 
 
 def events_of(execution: Execution) -> list[Event]:

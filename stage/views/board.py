@@ -1,20 +1,24 @@
 """The home page: the stage, what needs a person, and the board."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
 from governance.importers.intake import found_here
 from governance.models import LaneCount, Tag, Task, Territory
+from governance.models.statements import Prepared
 from governance.rules.states import Lane, Role, Shelf, TerritoryStatus
+from stage.contract.fields import LARGEST
 from stage.contract.scene import read_scene
 from stage.projection import Scene, project
 from stage.views import slots, visual_map
 from stage.views.frame import Context, number, page, words
 
-CARDS, TAGS, ARCHIVED = 10, 200, 50
+CARDS, TAGS, ARCHIVED, FEW = 10, 200, 50, 1000
 ACTIVITY_MS = 2000  # what a worker is doing changes with no event
 
 
@@ -35,7 +39,7 @@ def home(request: HttpRequest) -> Context:
     scene = read_scene(now)
     actors = project(scene, now)
     court, knights = visual_map.figures(actors)
-    territories = list(Territory.objects.order_by("created_seq"))
+    territories = Territory.objects.oldest_first()
     active = [each for each in territories if each.status == TerritoryStatus.ACTIVE]
     chosen = {name: words(request, name) for name in ("q", "territory", "worker", "tag", "parent", "roots")}
     fading = [actor.remaining_ms for actor in actors if actor.remaining_ms]
@@ -60,6 +64,14 @@ def home(request: HttpRequest) -> Context:
     }
 
 
+def _newest(found: QuerySet[Task], lane: str, before: int) -> Iterable[tuple[str, int]]:
+    rows = found.filter(lane=lane, changed_seq__lt=before).order_by("-changed_seq")
+    return rows.values_list("pk", "changed_seq")[: CARDS + 1]
+
+
+_newest_of_all = Prepared(lambda lane, before: _newest(Task.objects.all(), lane, before))
+
+
 def _columns(request: HttpRequest, chosen: dict[str, str], everything: Counts) -> list[Column]:
     exact = {name: chosen[name] or None for name in ("territory", "worker", "parent")}
     found = Task.objects.matching(
@@ -68,24 +80,30 @@ def _columns(request: HttpRequest, chosen: dict[str, str], everything: Counts) -
         parent__isnull=True if chosen["roots"] else None,
         **exact,
     )
-    if any(value for name, value in chosen.items() if name != "territory"):
-        counts = dict(found.order_by().values_list("lane").annotate(total=Count("*")))
-    else:
+    is_narrowed = any(value for name, value in chosen.items() if name != "territory")
+    # Where few match, they are read once, and sorted into columns here.
+    few = list(found.order_by().values_list("lane", "pk", "changed_seq")[: FEW + 1]) if is_narrowed else None
+    counts: Mapping[Any, int]
+    if few is None:
         counts = LaneCount.objects.of(exact["territory"]) if exact["territory"] else everything
+    elif few[FEW:]:
+        counts, few = dict(found.order_by().values_list("lane").annotate(total=Count("*"))), None
+    else:
+        counts, few = Counter(row[0] for row in few), sorted(few, key=lambda row: -row[2])
+
+    def newest(lane: Lane, before: int) -> list[tuple[str, int]]:
+        if few is not None:
+            return [(task_id, seq) for its_lane, task_id, seq in few if its_lane == lane and seq < before]
+        return list(_newest(found, lane, before)) if any(chosen.values()) else _newest_of_all(lane, before)
 
     def link(lane: Lane, before: int | None) -> str:
         query = request.GET.copy()
         query.setlist(lane, [str(before)] if before else [])
         return f"?{query.urlencode()}#lane-{lane}"
 
-    pages = {}
-    for lane in Lane:
-        rows = found.filter(lane=lane).order_by("-changed_seq")
-        rows = rows.filter(changed_seq__lt=before) if (before := number(request, lane)) else rows
-        pages[lane] = list(rows.values_list("pk", "changed_seq")[: CARDS + 1])
-    cards = Task.objects.shown().select_related("worker", "territory").order_by()
-    cards = cards.defer("description", "prompt", "acceptance_criteria", "latest_claim__evidence__changed_files")
-    tasks = cards.in_bulk([task_id for rows in pages.values() for task_id, _ in rows[:CARDS]])
+    pages = {lane: newest(lane, number(request, lane) or LARGEST) for lane in Lane}
+    shown = [task_id for rows in pages.values() for task_id, _ in rows[:CARDS]]
+    tasks = {task.pk: task for task in Task.objects.listed(shown, with_places=True)}
     return [
         Column(
             lane,

@@ -1,10 +1,12 @@
-"""What schedules and trees cost for each one, at two sizes. It runs in a home of its own, and prints JSON."""
+"""What schedules, trees and imports cost for each one, at two sizes. It runs in a home of its own, and prints JSON."""
 
 import json
+import os
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 import django
 import time_machine
@@ -44,6 +46,22 @@ def schedules(court, count):
                 browser.get("/schedules")
 
 
+def imports(court, count):
+    from governance.importers import export
+    from governance.importers.intake import bring_in
+    from governance.rules.callers import COMMAND_LINE
+    from tests.bench.ledger import phrase
+    from tests.support.originals import OldKingdom
+
+    with closing(OldKingdom(path := Path(os.environ["KINGDOM_HOME"], "source.db"))) as source:
+        for _ in range(count):
+            source.task(phrase(2, 8), "DONE", ["ACCEPT"], phrase(5, 50))
+    with timed("Import, for each task", count):
+        bring_in(COMMAND_LINE, path)
+    with timed("Export, for each task", count), Path(os.devnull).open("wb") as file:
+        export.write(file)
+
+
 def tree(court, count):
     from governance.models import Execution
 
@@ -70,5 +88,5 @@ if __name__ == "__main__":
     from tests.support.court import Court
 
     bring_up_to_date()
-    {"schedules": schedules, "tree": tree}[sys.argv[1]](Court().furnish(), int(sys.argv[2]))
+    {"schedules": schedules, "tree": tree, "imports": imports}[sys.argv[1]](Court().furnish(), int(sys.argv[2]))
     print(json.dumps(times))

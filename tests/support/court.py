@@ -1,3 +1,5 @@
+import json
+
 from django.test import Client
 from django.test.client import ClientHandler
 from django.urls import reverse
@@ -32,7 +34,8 @@ class Court(Api):
 
     def request(self, method, path, body, headers):
         response = visitor().generic(method, path, body or "", "application/json", headers=headers)
-        return response.status_code, response.json() if "json" in response["Content-Type"] else response.content
+        text = response.getvalue()
+        return response.status_code, json.loads(text) if "json" in response["Content-Type"] else text
 
     def attempt(self, task_id):
         self.runner.run(self.start(task_id))

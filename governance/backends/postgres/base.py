@@ -72,7 +72,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             cursor.execute(statement, values or None)
             return list(cursor.fetchall()) if cursor.description else []
 
-    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, str]:
+    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, list[str]]:
         bodies: dict[tuple[str, str], str] = defaultdict(str)
         for table, statement, breach, rule in guards:
             for each in [statement, "TRUNCATE"] if statement == "DELETE" else [statement]:
@@ -81,11 +81,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         wanted = {}
         for (table, when), body in bodies.items():
             name, each = named(table, when + body), "STATEMENT" if "TRUNCATE" in when else "ROW"
-            wanted[name] = (
+            wanted[name] = [
                 f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$; "
                 f"CREATE TRIGGER {name} {when} ON governance_{table} FOR EACH {each} "
                 f"WHEN (current_setting('kingdom.importing', true) IS DISTINCT FROM 'on') EXECUTE FUNCTION {name}()"
-            )
+            ]
         return wanted
 
     def triggers_present(self) -> dict[str, str]:
@@ -102,6 +102,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not lifted:
             self._ask("ANALYZE governance_event, governance_task, governance_execution, governance_claim")
         return True
+
+    def may_hold(self, words: list[str]) -> list[str] | None:
+        return None
 
     def announce(self, words: str) -> None:
         self._ask("SELECT pg_notify(%s, %s)", CHANNEL, words)

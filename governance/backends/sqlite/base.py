@@ -15,6 +15,7 @@ from typing import BinaryIO
 from django.db.backends.sqlite3 import base
 
 from governance.backends import Guard, named
+from governance.backends.sqlite import search
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -61,7 +62,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         finally:
             self._end_turn()
 
-    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, str]:
+    def triggers_for(self, guards: list[Guard], counting: dict[str, str]) -> dict[str, list[str]]:
         definitions = [
             (table, f"BEFORE {statement} ON governance_{table} WHEN {breach} BEGIN SELECT RAISE(ABORT, '{rule}'); END")
             for table, statement, breach, rule in guards
@@ -69,12 +70,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
         definitions += [
             ("count", f"AFTER {when} ON governance_task BEGIN {steps} END") for when, steps in counting.items()
         ]
-        return {named(*each): f"CREATE TRIGGER {named(*each)} {each[1]}" for each in definitions}
+        definitions += [("search", each) for each in search.TRIGGERS]
+        triggers = {named(*each): [f"CREATE TRIGGER {named(*each)} {each[1]}"] for each in definitions}
+        return {search.TABLE: search.BUILD, **triggers}
 
     def triggers_present(self) -> dict[str, str]:
         with self.cursor() as cursor:
-            cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'ledger_*'")
-            return {name: f"DROP TRIGGER {name}" for (name,) in cursor.fetchall()}
+            ours = "type = 'trigger' AND name GLOB 'ledger_*' OR name = %s"
+            cursor.execute(f"SELECT name, type FROM sqlite_master WHERE {ours}", [search.TABLE])
+            return {name: f"DROP {kind} {name}" for name, kind in cursor.fetchall()}
+
+    def may_hold(self, words: list[str]) -> list[str] | None:
+        with self.cursor() as cursor:
+            return search.candidates(cursor, words)
 
     def lift_triggers(self, lifted: bool) -> bool:
         return False

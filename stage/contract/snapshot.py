@@ -1,0 +1,76 @@
+"""The whole kingdom at one revision. Tasks are kept as JSON, so that only those that changed are spelt out again."""
+
+import threading
+from collections.abc import Iterator
+
+import orjson
+from django.db.models import Q
+from django.utils import timezone
+
+from governance.models import Event, Extension, Kingdom, Task, reading
+from governance.rules.text import timestamp
+from stage.contract import reads, shapes
+from stage.contract.scene import read_scene
+from stage.projection import project
+
+RECENT_EVENTS, BATCH = 50, 512
+
+
+class RenderedTasks:
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self._json: dict[str, bytes] = {}
+        self._as_of: Event | None = None
+
+    def at(self, newest: Event | None, live: list[str]) -> list[bytes]:
+        known = self._as_of
+        if known and not Event.objects.filter(seq=known.seq, id=known.id).exists():  # another ledger was restored
+            self._json, known = {}, None
+        # A heartbeat changes a live execution with no event.
+        changed = Task.objects.with_deleted().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
+        ids = [task_id for _, task_id in sorted(changed.values_list("created_seq", "pk"))]
+        for at in range(0, len(ids), BATCH):
+            batch = ids[at : at + BATCH]
+            found = {task.pk: task for task in Task.objects.listed(batch)}
+            for task_id in batch:
+                if task_id in found:  # the copy drops the spare room that orjson leaves
+                    self._json[task_id] = bytes(memoryview(orjson.dumps(shapes.task(found[task_id]))))
+                else:
+                    self._json.pop(task_id, None)
+        self._as_of = newest
+        return list(self._json.values())
+
+
+_rendered = RenderedTasks()
+
+
+def snapshot() -> tuple[int, Iterator[bytes]]:
+    """Its length, and its JSON in pieces. It is never whole in memory."""
+    with _rendered.turn, reading():
+        now = timezone.now()
+        recent = list(Event.objects.order_by("-seq")[:RECENT_EVENTS])
+        realm, scene = Kingdom.objects.first(), read_scene(now)
+        tasks = _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live])
+        rest = {
+            "schemaVersion": shapes.SCHEMA_VERSION,
+            "revision": recent[0].seq if recent else 0,
+            "generatedAt": timestamp(now),
+            "kingdom": realm and shapes.kingdom(realm),
+            "auth": shapes.auth(),
+            "bindings": [shapes.binding(seat) for seat in scene.seats],
+            "territories": reads.territories(),
+            "liveExecutions": [shapes.execution(run) for run in scene.live],
+            "queue": reads.queue(scene),
+            "extensions": dict(Extension.objects.filter(enabled=True).values_list("pk", "published")),
+            "stage": [shapes.actor(cast) for cast in project(scene, now)],
+            "recentEvents": [shapes.event(row) for row in recent],
+        }
+    opening = orjson.dumps(rest)[:-1] + b',"tasks":['
+
+    def pieces() -> Iterator[bytes]:
+        yield opening
+        for at in range(0, len(tasks), BATCH):
+            yield b",".join([b""] * bool(at) + tasks[at : at + BATCH])
+        yield b"]}"
+
+    return len(opening) + sum(map(len, tasks)) + max(0, len(tasks) - 1) + 2, pieces()
