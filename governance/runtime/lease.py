@@ -24,6 +24,7 @@ from governance.workspace.git import WorkspaceError
 from governance.workspace.locks import acquire
 
 REACH_SECONDS = 60
+FIRST_ANSWER_SECONDS = 0.3  # so that a new territory on a near remote can be started at once
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -85,8 +86,9 @@ class Lease:
         answered, due = self._reach.get(territory.remote, (False, 0))
         if time.monotonic() >= due:  # on the side, since it may take long
             self._reach[territory.remote] = answered, float("inf")
-            threading.Thread(target=self._try, args=[territory.remote], daemon=True).start()
-        return answered
+            (asking := threading.Thread(target=self._try, args=[territory.remote], daemon=True)).start()
+            asking.join(0 if due else FIRST_ANSWER_SECONDS)
+        return self._reach[territory.remote][0]
 
     def _try(self, url: str) -> None:
         try:

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from django.db import DatabaseError
 from django.db.backends.postgresql import base
 from psycopg.conninfo import make_conninfo
 
-from governance.backends import Guard, named
+from governance.backends import OUTAGE, Guard, named
 
 CHANNEL = "kingdom_bells"
 # A writer that is frozen or cut off is dropped by the server, or it would hold up every other.
@@ -40,6 +41,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if is_idle and (self.connection.closed or _is_readable(self.connection.fileno())):
             self.close()
         super().ensure_connection()
+
+    def close_if_unusable_or_obsolete(self) -> None:
+        """This runs outside a request's error handling, and may come to connect."""
+        with suppress(*OUTAGE):
+            super().close_if_unusable_or_obsolete()
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
         if autocommit:
