@@ -56,6 +56,7 @@ def test_from_first_run_claude_code_takes_a_task_through_rework_to_landing(page,
         expect(page.locator(".transcript")).to_contain_text("$ echo hello >> greeting.txt")
         page.get_by_role("link", name="Review the claim").click()
         expect(page.locator("#evidence")).to_contain_text("Contradicted")
+        expect(page.locator("#me")).not_to_be_empty()
 
         page.get_by_role("button", name="Only send back").click()
         expect(page.locator("#verdict output")).to_contain_text("REASON_REQUIRED")

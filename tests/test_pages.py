@@ -6,7 +6,9 @@ from datetime import timedelta
 
 import pytest
 import time_machine
+from django.db import connection
 from django.test import Client, override_settings
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone, translation
 
 from governance.actions import reports
@@ -41,6 +43,21 @@ def test_a_person_can_do_what_their_roles_allow_until_they_are_removed(court, ad
     court.do("person.remove", username="ada")
     assert (ada.get("/").status_code, sign_in(ada)) == (401, 401)
     assert PASSWORD not in str(court.get("/api/events"))
+
+
+def test_watchers_share_a_redraw_that_is_as_new_as_the_log_and_fits_their_roles(court, ada):
+    sign_in(ada)
+    court.taken(court.assigned())
+    owner, redraw = court.signed_in(), {"headers": {"HX-Request": "true"}}
+    with time_machine.travel(timezone.now(), tick=False):
+        drawn, other = owner.get("/", **redraw), court.signed_in()
+        with CaptureQueriesContext(connection) as asked:
+            assert other.get("/", **redraw).text == drawn.text
+        assert "governance_task" not in str(asked.captured_queries)
+        for_ada = ada.get("/", **redraw).text
+        assert ("Settings" in drawn.text, "Settings" in for_ada, ">ada<" in for_ada.lower()) == (True, False, False)
+        court.planned("Just now")
+        assert "Just now" in owner.get("/", **redraw).text
 
 
 def test_no_token_can_make_itself_a_person(court, ada):

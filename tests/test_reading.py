@@ -1,6 +1,8 @@
 """The snapshot, the stage, the list and the log."""
 
+import random
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import pytest
 import time_machine
@@ -82,6 +84,26 @@ def test_the_list_pages_through_every_match_once(court):
         found += [task["taskId"] for task in page["results"]]
         path = page["next"]
     assert found == wanted
+
+
+def test_a_search_finds_what_reading_every_task_would_after_any_edits(court):
+    rng, texts = random.Random(3), {}
+
+    def word():
+        return "".join(rng.choices('abC"%_*(-门', k=rng.randint(1, 6)))
+
+    for _ in range(60):
+        fields = {"title": f"{word()} {word()}", "description": word(), "tags": [word()]}
+        if texts and rng.random() < 0.4:
+            court.do("task.update", task_id=(task_id := rng.choice([*texts])), **fields)
+        else:
+            task_id = court.planned(**fields)
+        texts[task_id] = " ".join([fields["title"], fields["description"], *fields["tags"]]).lower()
+    for _ in range(80):
+        words = rng.choice([*texts.values(), word()]).upper()[rng.randrange(3) :][: rng.randint(1, 9)].split()
+        found = court.get(f"/api/tasks?{urlencode({'q': ' '.join(words)})}")["results"]
+        wanted = [task_id for task_id, text in texts.items() if all(each.lower() in text for each in words)]
+        assert [task["taskId"] for task in found] == wanted, words
 
 
 def test_events_come_in_order_from_where_the_caller_stopped(court):

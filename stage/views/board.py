@@ -33,7 +33,7 @@ class Column(NamedTuple):
     newest: str | None
 
 
-@page("board/home.html")
+@page("board/home.html", crowded=True)
 def home(request: HttpRequest) -> Context:
     now = timezone.now()
     scene = read_scene(now)
