@@ -277,8 +277,14 @@ def test_tags_and_dependencies_are_set_in_the_form_and_drawn(page, server):
     for section in page.locator("main details:not([open]) > summary").element_handles():
         section.click()
     page.get_by_label("Tag", exact=True).first.fill("chores")
-    page.get_by_label("Find a task").fill("well")
+    expect(page.get_by_label("Dig the well")).to_be_visible()
+    slow = []
+    page.route("**/tasks/candidates*", lambda route: slow.append(route))
+    page.get_by_label("Find a task").fill("wall")
+    eventually(lambda: page.wait_for_timeout(20) or slow)
     page.get_by_label("Dig the well").check()
+    slow[0].continue_()
+    expect(page.locator("#candidates label")).to_have_count(0)
     page.get_by_role("button", name="Plan").click()
     expect(page.locator("main svg a")).to_contain_text(["Dig the well", "Draw water"])
     [task] = server.get("/api/tasks?tag=chores")["results"]

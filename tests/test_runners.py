@@ -1,14 +1,17 @@
 """Several runners, and territories on a git remote."""
 
+import shutil
 import time
 
 import pytest
+from django.test import override_settings
 
 from governance.actions import runners
 from governance.models import RunnerRecord
 from governance.runtime.recovery import Lookout
 from governance.workspace.cell import Site
 from governance.workspace.remotes import Remote
+from stage.contract import health
 from tests.conftest import postgres
 from tests.faults.cluster import RunnerProcess
 from tests.support import workers
@@ -80,6 +83,15 @@ def test_a_draining_runner_finishes_what_it_holds_and_takes_no_more(court):
     assert "waits for a runner" in court.signed_in().get(f"/tasks/{task_id}").text
     court.do("runner.drain", runner_id=court.runner.id, draining=False)
     assert court.take(waiting)
+
+
+@pytest.mark.postgres
+def test_the_doctor_looks_only_for_the_folders_of_its_own_machine(court, repo):
+    court.territory("South", repo)
+    shutil.rmtree(repo)
+    assert "Territory South" in str([*health.findings()])
+    with override_settings(KINGDOM_HOME_ID="another machine"):
+        assert "Territory South" not in str([*health.findings()])
 
 
 @pytest.mark.postgres

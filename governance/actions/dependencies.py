@@ -24,10 +24,6 @@ def waiting_for(task_ids: Iterable[str]) -> set[str]:
     return found
 
 
-def _root_id(task: Task) -> str:
-    return [*task.lineage()][-1].pk
-
-
 def check(task: Task, needed: Collection[str]) -> None:
     """Refuse dependencies that could never be met. The task may be one that is not stored yet."""
     if not needed:
@@ -39,7 +35,7 @@ def check(task: Task, needed: Collection[str]) -> None:
     for need in found.values():
         if need.pk in waiting:
             raise Refusal(Code.INVALID_DEPENDENCY, f"depends_on: “{need}” waits for this task, so neither could end.")
-        if need.in_template and _root_id(need) != _root_id(task):
+        if need.in_template and need.root.pk != task.root.pk:
             raise Refusal(Code.INVALID_DEPENDENCY, f"depends_on: “{need}” is a template, and is never done.")
 
 

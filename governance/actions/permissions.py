@@ -20,7 +20,7 @@ def confirm(entry: Entry, *, task_id: str, digest: str) -> Receipt:
         raise Refusal(Code.STALE_CONFIRMATION, "The task has changed since it was shown. Read it again.")
     event = entry.log(EventType.PERMISSION_CONFIRMED, supervisor, grant.holder, permission=grant.level, digest=digest)
     Task.objects.amend(grant.holder, event, confirmed=digest)
-    root = [*task.lineage()][-1]
+    root = task.root
     if root.schedule and root.hitch and not root.awaits_dependencies:
         Task.objects.amend(root, entry.log(EventType.TASK_UPDATED, supervisor, root, changed=["hitch"]), hitch=None)
     return Receipt(f"{grant.level} is confirmed for the task as it is now.", task)

@@ -175,7 +175,7 @@ def set_parent(entry: Entry, *, task_id: str, parent_task_id: str | None = None)
         if task.pk in dependencies.waiting_for([parent.pk]):
             raise Refusal(Code.INVALID_PARENT, f"The task waits for “{parent}”, so neither could end.")
         if parent.in_template:
-            require_fit_for_a_template(tree, [*parent.lineage()][-1])
+            require_fit_for_a_template(tree, parent.root)
     facts = {"parent_task_id": parent_task_id, "previous_parent_task_id": task.parent_id}
     Task.objects.amend(task, entry.log(EventType.TASK_PARENT_SET, planner, task, **facts), parent=parent)
     if task.in_template:

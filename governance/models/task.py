@@ -245,6 +245,10 @@ class Task(LedgerRow):
         if self.parent:
             yield from self.parent.lineage()
 
+    @property
+    def root(self) -> "Task":
+        return self.parent.root if self.parent else self
+
     def subtree(self, **only: Any) -> list["Task"]:
         """This task, then its descendants by generation, in one query for each generation."""
         found, generation = [self], {self.pk: self}

@@ -125,9 +125,8 @@ class Attempt(Duty):
         return base
 
     def _publish(self, workspace: Workspace, commit: str) -> None:
-        if (
-            remote := self.task.territory.remote and self.task.ground.remote(settings.KINGDOM_SITE)
-        ) and workspace.worktree:
+        remote = self.task.ground.remote(settings.KINGDOM_SITE) if self.task.territory.remote else None
+        if remote and workspace.worktree:
             remote.publish(workspace.worktree.branch, commit, partial(patiently, reports.is_latest, self.execution))
 
     def _work(self, workspace: Workspace, clearance: Clearance, *, confined: bool) -> Ending:

@@ -45,7 +45,7 @@ def brief_for(execution: Execution, grant: Grant) -> Brief:
         read_only=grant.level is Permission.READ_ONLY,
         findings=found,
         interruption=earlier.values_list("detail", flat=True).first() if tell_of_interruption else None,
-        occasion=_occasion([*task.lineage()][-1]),
+        occasion=_occasion(task.root),
         groundwork=() if grant.elevated else _groundwork(task),
         company=_company(execution, grant) if execution.run_group else None,
     )

@@ -1,10 +1,8 @@
 """The process that runs executions: Huey's consumer, with the runner's upkeep beside it."""
 
 import logging
-import os
 import resource
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -20,6 +18,7 @@ from governance.runtime.scheduler import Scheduler
 from governance.runtime.tidying import tidy
 from governance.runtime.vigil import Vigil
 from governance.workspace.confinement.mechanisms import is_available
+from governance.workspace.errands import when_the_parent_ends
 from governance.workspace.inhibitor import this_machines_means
 from governance.workspace.processes import spare_keeper
 
@@ -55,7 +54,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     if settings.KINGDOM_PREVENT_IDLE_SLEEP:
         threading.Thread(target=_keep_awake, args=[stop], name="vigil").start()
     if tied_to_stdin:
-        threading.Thread(target=_set_at_end_of_input, args=[stop], name="tie", daemon=True).start()
+        when_the_parent_ends(stop.set)
     while not stop.wait(10):
         consumer.check_worker_health()
     consumer.stop_flag.set()
@@ -107,9 +106,3 @@ def _fly(stop: threading.Event) -> None:
         return 0.2  # so that a burst of changes is looked at once
 
     repeat(step, stop)
-
-
-def _set_at_end_of_input(stop: threading.Event) -> None:
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
-    stop.set()

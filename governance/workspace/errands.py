@@ -1,4 +1,4 @@
-"""Asks one question of a Python process that may hang or die."""
+"""Kingdom's own Python processes, which may hang or die: starting one, asking it a question, and ending it."""
 
 import json
 import os
@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +24,17 @@ def end(process: "subprocess.Popen[bytes]") -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+def when_the_parent_ends(then: Callable[[], object]) -> None:
+    """The parent holds the other end of stdin, which closes even if it is killed."""
+
+    def watch() -> None:
+        while os.read(sys.stdin.fileno(), 1024):
+            pass
+        then()
+
+    threading.Thread(target=watch, name="tie", daemon=True).start()
 
 
 def ask(arguments: list[str], question: object, seconds: float) -> dict[str, Any]:

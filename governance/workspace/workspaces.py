@@ -125,7 +125,7 @@ def _catch_up(site: Site, remote: Remote, ground: Ground, holding: tuple[int, ..
         if branch == ground.branch and (
             stale := _existing(site, root, remote.repository, ground, holding, confined=True)
         ):
-            ours = stale.save("Host", f"Save what an interrupted attempt left\n\nKingdom-Task: {ground.task_id}\n")
+            ours = stale.save_leftovers(ground.task_id)
             (root / "ready").unlink()
         if ours and not merging.contains(git, theirs, ours):
             git("update-ref", f"refs/kingdom/set-aside/{ours}", ours)
@@ -157,7 +157,7 @@ def clear_away(site: Site, ground: Ground) -> None:
         if (root / "ready").exists():
             repository = repository_at(ground.path or "")
             if worktree := _existing(site, root, repository, ground, (holding,), confined=True):
-                worktree.save("Host", f"Save what an interrupted attempt left\n\nKingdom-Task: {ground.task_id}\n")
+                worktree.save_leftovers(ground.task_id)
                 worktree.set_aside_submodule_edits()
                 (root / "ready").unlink()
                 with locked(named_lock(site.home, repository.common_dir)):

@@ -74,6 +74,9 @@ class Worktree:
             git("symbolic-ref", "HEAD", reference)
         return tip
 
+    def save_leftovers(self, task_id: str) -> str:
+        return self.save("Host", f"Save what an interrupted attempt left\n\nKingdom-Task: {task_id}\n")
+
     def untracked(self) -> list[str]:
         """Git would record a repository that the worker made, as `cargo new` does, without any of its files."""
         while True:

@@ -16,6 +16,7 @@ from stage.api.transport import TransportError, read_body, read_query
 from stage.contract import bodies, commands, findings, reads, shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
 from stage.contract.snapshot import snapshot
+from stage.contract.track_record import track_record
 from stage.holding import hold
 from stage.tools import registry
 
@@ -118,7 +119,7 @@ class Conversation(APIView):
 
 class TrackRecord(APIView):
     def get(self, request: Request) -> Response:
-        return Response({"results": findings.track_record()})
+        return Response({"results": track_record()})
 
 
 class Me(APIView):

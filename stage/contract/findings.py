@@ -1,16 +1,12 @@
-"""The views behind a verdict: diffs, check output, and each worker's record."""
-
-from typing import Any
+"""The views behind a verdict: diffs and check output."""
 
 from django.conf import settings
-from django.db.models import Count, Q, Sum
 
 from governance.backends import backend
-from governance.models import Binding, Claim, Execution, Task, Territory, reading
+from governance.models import Claim, Task, Territory
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
-from governance.rules.evidence.facts import Verdict
-from governance.rules.states import Decision, ExecutionState, Role
+from governance.rules.states import Role
 from governance.rules.text import storable
 from governance.workspace import diffs
 from governance.workspace.git import WorkspaceError
@@ -83,49 +79,4 @@ def suggested_checks(territory: Territory) -> list[Shape]:
     return [
         {"name": each.check.name, "command": each.check.command, "report": each.check.report, "setup": each.setup}
         for each in found
-    ]
-
-
-def track_record() -> list[Shape]:
-    """For each worker and model, from the ledger. Time and cost count every attempt, the wasted ones too."""
-    accepted = Q(claim__review__decision=Decision.ACCEPT)
-    counts: dict[str, Any] = {
-        verdict.value: Count("claim", filter=Q(claim__evidence__verdict=verdict)) for verdict in Verdict
-    }
-    with reading():
-        names = dict(Binding.objects.values_list("pk", "role_name"))
-        rows: list[Any] = list(
-            Execution.objects.exclude(claim__by_lead=True)
-            .values("worker", "model")
-            .annotate(
-                attempts=Count("pk"),
-                crashes=Count("pk", filter=Q(state=ExecutionState.FAILED)),
-                claims=Count("claim"),
-                accepted=Count("claim", filter=accepted),
-                judged_first=Count("claim__review", filter=Q(claim__is_first=True)),
-                accepted_first=Count("claim", filter=accepted & Q(claim__is_first=True)),
-                time=Sum("seconds"),
-                cost=Sum("cost_usd"),
-                tokens=Sum("input_tokens") + Sum("output_tokens"),
-                **counts,
-            )
-        )
-
-    def per(amount: float, among: int) -> float | None:
-        return round(amount / among, 4) if among else None
-
-    return [
-        {
-            "workerBindingId": row["worker"],
-            "workerName": names[row["worker"]],
-            "model": row["model"],
-            **{name: row[name] for name in ("attempts", "crashes", "claims", "accepted", "tokens")},
-            "verdicts": {verdict.value: row[verdict] for verdict in Verdict},
-            "costUsd": round(row["cost"], 4),
-            "firstTimeAcceptance": per(row["accepted_first"], row["judged_first"]),
-            "attemptsPerAccepted": per(row["attempts"], row["accepted"]),
-            "secondsPerAccepted": per(row["time"], row["accepted"]),
-            "costUsdPerAccepted": per(row["cost"], row["accepted"]),
-        }
-        for row in sorted(rows, key=lambda row: (names[row["worker"]], row["model"] or ""))
     ]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from django.conf import settings
 
+from governance.backends import backend
 from governance.executors.registry import AGENTS, executor_for
 from governance.models import Binding, Extension, Territory
 from governance.rules.agents import Agent
@@ -92,6 +93,8 @@ def _workers() -> Iterator[Finding]:
 
 def _territories() -> Iterator[Finding]:
     for territory in Territory.objects.filter(status=TerritoryStatus.ACTIVE).exclude(workspace_path=None):
+        if backend().is_shared and territory.home not in (None, settings.KINGDOM_HOME_ID):
+            continue  # its folder is on another machine
         path, subject = territory.workspace_path or "", f"Territory {territory}"
         try:
             if not Path(path).is_dir():

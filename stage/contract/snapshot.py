@@ -1,44 +1,35 @@
 """The whole kingdom at one revision. Tasks are kept as JSON, so that only those that changed are spelt out again."""
 
-import threading
 from collections.abc import Iterator
 
 import orjson
-from django.db.models import Q
 from django.utils import timezone
 
 from governance.models import Event, Extension, Kingdom, Task, reading
 from governance.rules.text import timestamp
 from stage.contract import reads, shapes
+from stage.contract.changes import Follower
 from stage.contract.scene import read_scene
 from stage.projection import project
 
 RECENT_EVENTS, BATCH = 50, 512
 
 
-class RenderedTasks:
-    def __init__(self) -> None:
-        self.turn = threading.Lock()
-        self._json: dict[str, bytes] = {}
-        self._as_of: Event | None = None
+class RenderedTasks(Follower):
+    json: dict[str, bytes]
 
-    def at(self, newest: Event | None, live: list[str]) -> list[bytes]:
-        known = self._as_of
-        if known and not Event.objects.filter(seq=known.seq, id=known.id).exists():  # another ledger was restored
-            self._json, known = {}, None
-        # A heartbeat changes a live execution with no event.
-        changed = Task.objects.with_deleted().filter(Q(changed_seq__gt=known.seq if known else 0) | Q(pk__in=live))
-        ids = [task_id for _, task_id in sorted(changed.values_list("created_seq", "pk"))]
-        for at in range(0, len(ids), BATCH):
-            batch = ids[at : at + BATCH]
+    def forget(self) -> None:
+        self.json = {}
+
+    def note(self, changed: list[tuple[int, str]]) -> None:
+        for at in range(0, len(changed), BATCH):
+            batch = [task_id for _, task_id in changed[at : at + BATCH]]
             found = {task.pk: task for task in Task.objects.listed(batch)}
             for task_id in batch:
                 if task_id in found:  # the copy drops the spare room that orjson leaves
-                    self._json[task_id] = bytes(memoryview(orjson.dumps(shapes.task(found[task_id]))))
+                    self.json[task_id] = bytes(memoryview(orjson.dumps(shapes.task(found[task_id]))))
                 else:
-                    self._json.pop(task_id, None)
-        self._as_of = newest
-        return list(self._json.values())
+                    self.json.pop(task_id, None)
 
 
 _rendered = RenderedTasks()
@@ -50,7 +41,8 @@ def snapshot() -> tuple[int, Iterator[bytes]]:
         now = timezone.now()
         recent = list(Event.objects.order_by("-seq")[:RECENT_EVENTS])
         realm, scene = Kingdom.objects.first(), read_scene(now)
-        tasks = _rendered.at(recent[0] if recent else None, [run.task_id for run in scene.live])
+        _rendered.catch_up()
+        tasks = list(_rendered.json.values())
         rest = {
             "schemaVersion": shapes.SCHEMA_VERSION,
             "revision": recent[0].seq if recent else 0,

@@ -4,7 +4,6 @@ import faulthandler
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from governance.models import Event, Execution, Extension
 from governance.rules.events import VERDICT_EVENTS, EventType
 from governance.rules.states import VERDICTS, TaskStatus
 from governance.rules.text import json_flaw, storable
+from governance.workspace.errands import when_the_parent_ends
 from governance.workspace.locks import locked, named_lock
 from stage.extensions.host import Host
 
@@ -126,7 +126,7 @@ def run(extension_id: str, call: str | None) -> NoReturn:
     """Answer one call, or serve until stdin closes, as it does when the server dies."""
     answer = extensions.own_output()
     if call is None:
-        threading.Thread(target=lambda: (sys.stdin.buffer.read(), os._exit(0)), daemon=True).start()
+        when_the_parent_ends(lambda: os._exit(0))
     try:
         service = _loaded(extension_id)
     except Exception as error:

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from governance.actions.gate import Grant
 from governance.models import Binding, Event, Execution, LaneCount, Task, reading
+from governance.models.statements import Prepared
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
 from governance.rules.permissions import Permission
@@ -111,6 +112,9 @@ def _in_kingdoms_words(value: Any) -> Any:
     return [*map(_in_kingdoms_words, value)] if isinstance(value, list) else value
 
 
+_subtasks_of = Prepared(lambda task_id: Task.objects.filter(parent=task_id).values_list("pk"))
+
+
 def _summary(task: Task) -> Shape:
     whole, run = shapes.task(task), task.latest_execution
     return without_blanks(
@@ -124,7 +128,7 @@ def _summary(task: Task) -> Shape:
             "workspaceId": task.territory_id,
             "mode": task.handover.get("worker_binding_id") or task.worker_id,
             "parentId": task.parent_id,
-            "subtaskCount": task.children.count() or None,
+            "subtaskCount": _subtasks_of.count(task.pk) or None,
             "executionCount": run.attempt_no if run else 0,
             "permissionPending": Grant.of(task).can_be_confirmed or None,
             "latestExecution": run and _execution(run),
@@ -172,7 +176,7 @@ def _list(caller: Caller, limit: int | None = None, **asked: Any) -> Shape:
         ]
         found = found.filter(status__in=statuses)
         found = found.filter(backlog=lane == Lane.BACKLOG) if lane in (Lane.BACKLOG, Lane.TODO) else found
-    tasks = [*map(_summary, found.reverse()[: limit or 50])]
+    tasks = [*map(_summary, Task.objects.listed([*found.reverse().values_list("pk", flat=True)[: limit or 50]]))]
     board: Shape = {
         "revision": Event.objects.revision(),
         "timeZone": settings.TIME_ZONE,

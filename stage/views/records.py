@@ -12,7 +12,7 @@ from governance.models import DailyUse, Event, Review, Task
 from governance.rules.events import EventType
 from governance.rules.evidence.facts import Verdict
 from governance.rules.states import Decision
-from stage.contract import findings
+from stage.contract.track_record import track_record
 from stage.views.frame import Context, number, page, words
 
 DAYS, EVENTS = 30, 50
@@ -58,7 +58,7 @@ def insights(request: HttpRequest) -> Context:
         ).aggregate(**by_decision)
     use = DailyUse.objects.filter(day__gte=days[0]).values("day")
     spent = list(use.annotate(cost=Sum("cost_usd"), tokens=Sum("input_tokens") + Sum("output_tokens")))
-    record = findings.track_record()
+    record = track_record()
     return {
         "section": "insights",
         "still": True,

@@ -13,6 +13,7 @@ from governance.rules.errors import Code, Refusal
 from governance.rules.limits import PER_EXECUTION
 from governance.rules.permissions import Permission
 from governance.rules.states import Role, TaskStatus, TerritoryStatus
+from governance.rules.text import storable
 from stage.contract import findings, reads
 from stage.views import slots
 from stage.views.board import ACTIVITY_MS
@@ -108,11 +109,10 @@ def edit(request: HttpRequest, task_id: str) -> Context:
 
 @page("task/candidates.html", part=True)
 def candidates(request: HttpRequest) -> Context:
-    """Tasks to depend on: those ticked already, then the newest that match. A template's parts are for each other."""
-    ticked = Task.objects.filter(pk__in=[each for each in request.GET.getlist("depends_on")[:200] if "\0" not in each])
+    """The newest tasks that match, but for those that are ticked already. A template's parts are for each other."""
+    ticked = [storable(each) for each in request.GET.getlist("depends_on")[:200]]
     found = Task.objects.matching(words=words(request, "find"), archived_at__isnull=True, schedule__isnull=True)
-    found = found.exclude(pk__in=[words(request, "task_id"), *(each.pk for each in ticked)])
-    return {"needs": ticked.order_by("created_seq"), "others": found.order_by("-created_seq")[:8]}
+    return {"others": found.exclude(pk__in=[words(request, "task_id"), *ticked]).order_by("-created_seq")[:8]}
 
 
 @require_safe

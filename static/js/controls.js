@@ -22,6 +22,11 @@ on("click", "[data-fills]", (button) => {
   field.dispatchEvent(new Event("input", { bubbles: true }));
 });
 
+// What is ticked stays, even if the search that replaces its list was sent before the tick.
+on("htmx:before:swap", "[name=find]", () => {
+  document.getElementById("candidates").before(...all("#candidates label:has(:checked)"));
+});
+
 let typing;
 on("input", "[data-filters]", (form) => {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));

@@ -17,42 +17,16 @@ from pathspec import GitIgnoreSpec
 from governance.rules.evidence.facts import Change
 
 TESTS = (
-    *(
-        "test/",
-        "tests/",
-        "spec/",
-        "specs/",
-        "__tests__/",
-        "__mocks__/",
-        "__snapshots__/",
-        "testdata/",
-        "e2e/",
-        "golden/",
-    ),
+    *("test/", "tests/", "spec/", "specs/", "__tests__/"),
+    *("__mocks__/", "__snapshots__/", "testdata/", "e2e/", "golden/"),
     *("test_*.py", "*_test.*", "test.*", "tests.py", "*.test.*", "*.spec.*", "test-*.js", "*-test.js", "*_spec.rb"),
     *("*Test.java", "*Tests.java", "*Test.php", "conftest.py", "*.snap", "*.golden", "expected*", "*.expected"),
-    *(
-        "fixtures/",
-        "__fixtures__/",
-        "testutil*",
-        "test-utils*",
-        "*cases.json",
-        "*cases.y*ml",
-        "*cases.csv",
-        "*cases.txt",
-    ),
+    *("fixtures/", "__fixtures__/", "testutil*", "test-utils*"),
+    *("*cases.json", "*cases.y*ml", "*cases.csv", "*cases.txt"),
 )
 PROTECTED = (
-    *(
-        "conftest.py",
-        "pytest.ini",
-        ".pytest.ini",
-        "pytest.toml",
-        ".pytest.toml",
-        "tox.ini",
-        "noxfile.py",
-        ".coveragerc",
-    ),
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml"),
+    *(".pytest.toml", "tox.ini", "noxfile.py", ".coveragerc"),
     *("sitecustomize*", "usercustomize*", "*.pth", "*.pyc", "entry_points.txt", "pyvenv.cfg"),
     *("jest.config.*", "jest.setup.*", "setupTests.*", "vitest.config.*", "vitest.setup.*", "vitest.workspace.*"),
     *(".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*", "node.config.json", "bunfig.toml"),
@@ -72,16 +46,8 @@ OF_A_TOOL = {
 }
 RUNNERS = {"pytest", "_pytest", "pluggy", "unittest"}
 NEVER_LOADED = {
-    "test",
-    "statistics",
-    "fractions",
-    "colorsys",
-    "graphlib",
-    "sched",
-    "secrets",
-    "wave",
-    "turtle",
-    "profile",
+    *("test", "statistics", "fractions", "colorsys", "graphlib"),
+    *("sched", "secrets", "wave", "turtle", "profile"),
 }
 RUNNER_MODULES = {*RUNNERS, "py", *sys.stdlib_module_names} - NEVER_LOADED
 PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "bin", "config")

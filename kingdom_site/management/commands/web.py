@@ -1,12 +1,11 @@
-import os
 import socket
-import sys
-import threading
 from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
+
+from governance.workspace.errands import when_the_parent_ends
 
 
 class Command(BaseCommand):
@@ -21,12 +20,6 @@ class Command(BaseCommand):
         from kingdom_site.server import Server
 
         settings.ALLOWED_HOSTS, server = hosts, Server()
-
-        def end_with_the_parent() -> None:
-            while os.read(sys.stdin.fileno(), 1024):
-                pass
-            server.should_exit = True
-
-        threading.Thread(target=end_with_the_parent, daemon=True).start()
+        when_the_parent_ends(lambda: setattr(server, "should_exit", True))
         with suppress(KeyboardInterrupt):
             server.run([socket.socket(fileno=descriptor)])
