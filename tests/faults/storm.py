@@ -126,7 +126,7 @@ class Storm:
         """What a service manager would do."""
         cluster = self.cluster
         for service in filter(None, (cluster.postgres, cluster.redis)):
-            eventually(service.is_ready, 120, 0.1)
+            service.await_ready()
         if cluster.server.process.poll() is not None:
             cluster.server.boot()
         for runner in cluster.runners:
@@ -161,6 +161,7 @@ class Storm:
                     else:
                         self.tally[fault.__name__.replace("_", " ")] += 1
                     self.mend()
+                    print(f"{len(plan)} faults to go ", end="\r", file=sys.stderr)
             finally:
                 self.calm.set()
                 for thaw in self.frozen.values():
@@ -176,7 +177,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--pause", type=float, default=0.4, help="mean seconds between faults")
+    parser.add_argument("--pause", type=float, default=0.2, help="mean seconds between faults")
     parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
     parser.add_argument("--without", choices=GUARDS, help="a guard to remove")
     parser.add_argument("--patience", type=int, default=120, help="seconds for things to settle")
@@ -186,7 +187,7 @@ def main():
         (disk := folder / "disk").mkdir()
         write(folder, {"without/sitecustomize.py": WITHOUT.format(GUARDS.get(options.without))})
         env = {"PYTHONPATH": str(folder / "without")} if options.without else {}
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m,mode=755", "none", disk], check=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1g,mode=755", "none", disk], check=True)
         try:
             with Cluster(folder, postgres=options.database == "postgres", lease=LEASE, disk=disk, env=env) as cluster:
                 (storm := Storm(cluster, options.seed)).blow(options.faults, options.pause)

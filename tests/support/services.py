@@ -1,9 +1,12 @@
 """PostgreSQL and Redis servers of the tests' own."""
 
 import os
+import random
 import shutil
+import signal
 import socket
 import subprocess
+import tempfile
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -23,18 +26,17 @@ def program(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the system hands out, or a client could take it while its server is down."""
+    while True:
+        with suppress(OSError), socket.create_server(("", port := random.SystemRandom().randrange(20_000, 32_000))):
+            return port
 
 
 class Service:
     process = None
 
     def start(self):
-        self.process = subprocess.Popen(
-            self.argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd="/", **self.user
-        )
+        self.process = subprocess.Popen(self.argv, stdout=self.log, stderr=self.log, cwd="/", **self.user)
         return self
 
     def is_ready(self):
@@ -43,21 +45,31 @@ class Service:
         with suppress(psycopg.OperationalError, redis.RedisError):
             return self.answers()
 
+    def await_ready(self):
+        try:
+            eventually(self.is_ready, 60, 0.1)
+        except AssertionError:
+            raise TimeoutError(os.pread(self.log.fileno(), 2000, max(0, self.log.tell() - 2000)).decode()) from None
+
     def kill(self):
-        """As a crash would."""
+        """As a crash would. A child that was missed would keep it from starting again, so it is stopped first."""
         if self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)
+            eventually(lambda: psutil.Process(self.process.pid).status() in ("stopped", "zombie"))
             for process in [psutil.Process(self.process.pid), *psutil.Process(self.process.pid).children()]:
                 with suppress(psutil.Error):
                     process.kill()
         self.process.wait()
 
     def __enter__(self):
-        eventually(self.start().is_ready)
+        self.log = tempfile.TemporaryFile(buffering=0)
+        self.start().await_ready()
         return self
 
     def __exit__(self, *_):
         self.process.send_signal(self.quit)
         self.process.wait()
+        self.log.close()
 
 
 class Postgres(Service):
