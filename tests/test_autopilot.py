@@ -168,6 +168,7 @@ def test_a_planted_bug_in_a_real_project_goes_from_false_claim_to_landing(make_s
     assert (source.read_text(), git(repo, "status", "--short")) == (whole, "")
 
 
+@pytest.mark.anywhere
 def test_the_demo_tells_its_story_and_leaves_nothing_behind(make_server, tmp_path):
     (tmp_path / "tmp").mkdir()
     kingdom = make_server({"TMPDIR": str(tmp_path / "tmp")})

@@ -14,6 +14,7 @@ from tests.support.model import MockModel
 from tests.support.repos import git, make_repo
 
 expect.set_options(timeout=20_000)
+pytestmark = pytest.mark.anywhere
 
 
 def script(text):
@@ -25,7 +26,6 @@ def lane(page, name):
     return page.locator(f"#lane-{name}")
 
 
-@pytest.mark.anywhere
 def test_from_first_run_claude_code_takes_a_task_through_rework_to_landing(page, make_server, tmp_path):
     repo = make_repo(tmp_path / "project", {"Makefile": "test:\n\tgrep world greeting.txt\n"})
     with MockModel(script("hello")) as model:
@@ -151,7 +151,6 @@ def test_polling_keeps_focus_text_selection_and_scroll_and_outlives_a_restart(pa
     assert page.evaluate("getSelection().getRangeAt(0).toString()").strip() == "Task 0"
 
 
-@pytest.mark.anywhere
 def test_ten_tabs_follow_the_ledger_and_filters_live_in_the_address(page, server):
     page.goto(server.link)
     tabs = [page.context.new_page() for _ in range(10)]
@@ -212,7 +211,6 @@ def test_markup_from_people_and_agents_stays_text(page, server, repo):
 
 
 @pytest.mark.parametrize(("theme", "language", "width"), [("light", "en", 1400), ("dark", "zh-CN", 390)])
-@pytest.mark.anywhere
 def test_every_page_fits_and_has_no_serious_accessibility_fault(browser, make_server, tmp_path, theme, language, width):
     axe = OWN_AGENTS.parent / "axe-core/axe.min.js"
     need(axe.exists(), "needs axe-core: run `make agents`")
@@ -244,7 +242,6 @@ def test_every_page_fits_and_has_no_serious_accessibility_fault(browser, make_se
     assert faults == []
 
 
-@pytest.mark.anywhere
 def test_a_form_never_puts_its_fields_in_the_address(page, server):
     page.route("**/htmx-*.js", lambda route: route.fulfill(body=""))
     page.goto(server.link)
