@@ -27,8 +27,8 @@ def time_the_board(folder, env):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
-    parser.add_argument("--rounds", type=int, default=60)
-    parser.add_argument("--idle", type=int, default=40, help="seconds of quiet before the last start")
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--idle", type=int, default=25, help="seconds of quiet before the last start")
     parser.add_argument("--paperclip", type=Path, help="the folder that it is installed in, with its Node on PATH")
     parser.add_argument("--only", choices=["interfaces", "board", "peer"])
     options = parser.parse_args()

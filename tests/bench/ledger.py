@@ -56,7 +56,8 @@ def multiply(copies, first_seq):
 
     connection.connection.create_function("title", 0, lambda: phrase(2, 8))
     guards.remove()
-    with transaction.atomic(), connection.cursor() as cursor:
+    # While a reference is unmet, SQLite would scan whole tables for each new row.
+    with connection.constraint_checks_disabled(), transaction.atomic(), connection.cursor() as cursor:
         for name in MULTIPLIED:
             table = f"governance_{name}"
             columns = [column.name for column in connection.introspection.get_table_description(cursor, table)]
