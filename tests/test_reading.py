@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from governance.actions import reports
 from governance.rules.claims import Failed
+from stage.contract.attention import attention
 
 
 @pytest.fixture
@@ -104,6 +105,21 @@ def test_a_search_finds_what_reading_every_task_would_after_any_edits(court):
         found = court.get(f"/api/tasks?{urlencode({'q': ' '.join(words)})}")["results"]
         wanted = [task_id for task_id, text in texts.items() if all(each.lower() in text for each in words)]
         assert [task["taskId"] for task in found] == wanted, words
+
+
+@pytest.mark.anywhere
+def test_counting_what_waits_takes_no_more_steps_as_claims_pile_up(court):
+    def steps_with_more_claims(count):
+        for _ in range(count):
+            court.report(court.taken(court.assigned()))
+        taken = []
+        connection.connection.set_progress_handler(lambda: taken.append(1), 1)
+        total = attention().total
+        connection.connection.set_progress_handler(None, 1)
+        return total, len(taken)
+
+    (_, few), (total, many) = steps_with_more_claims(2), steps_with_more_claims(20)
+    assert (total, many <= few + 20) == (22, True)
 
 
 def test_events_come_in_order_from_where_the_caller_stopped(court):

@@ -25,7 +25,8 @@ def _pile(*, of: str, listed: int = 0, newest: bool = False) -> Iterable[Any]:
     stopped = tasks.filter(status=TaskStatus.RUNNING, latest_execution__state=ExecutionState.ABORTED)
     found = {
         "reviews": Task.objects.in_review(),
-        "led": tasks.filter(lead__isnull=False, status=TaskStatus.REVIEW),
+        # Put the plain way, SQLite would go through every task in review, and not the few teammates.
+        "led": tasks.filter(lead__isnull=False).exclude(status__in=sorted({*TaskStatus} - {TaskStatus.REVIEW})),
         "landings": tasks.filter(landing=Landing.BLOCKED, followed_up=False).order_by("landing_seq"),
         "interruptions": stopped.filter(awaits_release=False, lead=None),
         "hitches": tasks.filter(hitch__isnull=False).order_by("changed_seq"),
