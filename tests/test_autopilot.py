@@ -40,6 +40,7 @@ OUTCOMES = {
 }
 
 
+@pytest.mark.anywhere
 def test_fifty_tasks_of_mixed_honesty_are_taken_to_the_end(server, repo):
     server.use(workers.shell(MIXED))
     territory_id, kinds = server.territory("Repo", repo), {}

@@ -148,7 +148,7 @@ def test_work_goes_only_where_its_agent_and_files_are_and_a_rework_may_move(make
 def test_a_run_outlives_the_loss_of_every_connection_to_the_database(server):
     server.use(workers.shell("for n in 1 2 3 4; do echo $n; sleep 0.5; done"))
     server.start(task_id := server.assigned())
-    server.await_state(task_id, "RUNNING")
+    eventually(lambda: "output" in dict(server.transcript(task_id)))
     name = server.options["env"]["KINGDOM_DATABASE_URL"].rpartition("/")[2]
     ending = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
     postgres().run(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false", ending)

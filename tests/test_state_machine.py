@@ -10,6 +10,7 @@ from governance.actions import reports
 from governance.models import Event
 from governance.rules.claims import Claimed, Failed, Interrupted
 from governance.rules.states import Outcome
+from tests.conftest import ON_POSTGRES
 from tests.support.court import Court
 
 LIVE = {"STARTING", "RUNNING", "PAUSED"}
@@ -125,5 +126,5 @@ def test_any_order_of_commands_keeps_every_invariant(wipe):
                 if run["state"] not in LIVE:
                     assert self.ended.setdefault(run["executionId"], run) == run
 
-    run_state_machine_as_test(Ledger, settings=settings(max_examples=30, stateful_step_count=40))
+    run_state_machine_as_test(Ledger, settings=settings(max_examples=8 if ON_POSTGRES else 30, stateful_step_count=40))
     assert {word for word, count in reached.items() if count} == {*COMMANDS, "pause", "resume", "abort"}

@@ -90,7 +90,7 @@ class Attempt(Duty):
         return clearance
 
     def _run(self) -> Report:
-        task, clearance = self.task, self._cleared()
+        task, clearance = self.task, patiently(self._cleared)
         confined = clearance.grant.level is not Permission.FULL_ACCESS
         checked = bool(task.all_checks or task.base_commit)
         with workspaces.opened(settings.KINGDOM_SITE, task.ground, confined=confined, checked=checked) as workspace:
@@ -130,7 +130,7 @@ class Attempt(Duty):
             remote.publish(workspace.worktree.branch, commit, partial(patiently, reports.is_latest, self.execution))
 
     def _work(self, workspace: Workspace, clearance: Clearance, *, confined: bool) -> Ending:
-        territory, session_id = self.task.territory, self._session_to_reuse()
+        territory, session_id = self.task.territory, patiently(self._session_to_reuse)
         with self._cell(workspace, confined=confined, keep_sessions=bool(session_id)) as cell:
             self._transcript.hide(secrets := preparation.carry(workspace, territory.carry))
             if territory.setup:
@@ -145,7 +145,7 @@ class Attempt(Duty):
     def _execute(self, cell: Cell, workspace: Workspace, clearance: Clearance, session_id: str | None) -> Ending:
         self._job = Job(
             clearance.agent,
-            partial(prompt, brief_for(self.execution, clearance.grant)),
+            partial(prompt, patiently(brief_for, self.execution, clearance.grant)),
             self._for_the_worker(cell, workspace, clearance),
             self._transcript,
             self._meter,

@@ -17,6 +17,7 @@ from governance.rules.permissions import Permission
 from governance.rules.teams import LEAD_ENDED
 from governance.rules.text import excerpt
 from governance.runtime.attempt import Attempt
+from governance.runtime.lease import patiently
 from governance.workspace import workspaces
 from governance.workspace.workspaces import Workspace
 
@@ -48,7 +49,7 @@ class Teammate(Member):
     def _run(self) -> Report:
         """The Lead prepares the workspace and saves it."""
         self.leash.check()
-        clearance = self._cleared(self.task.lead)
+        clearance = patiently(lambda: self._cleared(self.task.lead))
         confined = clearance.grant.level is not Permission.FULL_ACCESS
         with (
             workspaces.joined(settings.KINGDOM_SITE, self.task.pk, self._leads) as workspace,
