@@ -8,7 +8,7 @@ run: .venv/.run
 	@$(BIN)/kingdom serve $(ARGS)
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 test-postgres:
 	KINGDOM_TEST_DATABASE=postgres $(MAKE) test

@@ -56,7 +56,13 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if not item.get_closest_marker("anywhere" if ON_POSTGRES else "postgres")]
+    def is_left_out(item):
+        thorough = not AS_STARTED.get("KINGDOM_TEST_THOROUGHLY") and item.get_closest_marker("thorough")
+        if thorough and any(f"[{case}" in item.name for case in thorough.args):
+            return True
+        return item.get_closest_marker("anywhere" if ON_POSTGRES else "postgres")
+
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(scope="session")

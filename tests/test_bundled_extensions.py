@@ -16,6 +16,8 @@ from stage.extensions.service import Service
 from tests.support import workers
 from tests.support.github import MockGitHub, Recorder
 
+pytestmark = pytest.mark.anywhere
+
 
 def switched_on(court, name, **settings):
     """Returns a function that runs one round of it, and gives its fault."""

@@ -9,6 +9,8 @@ from tests.support import workers
 from tests.support.machine import AS_STARTED, ROOT
 from tests.support.repos import git
 
+pytestmark = pytest.mark.anywhere
+
 
 def test_init_founds_once_and_tokens_can_be_listed_and_revoked(make_server):
     kingdom = make_server()
@@ -57,7 +59,6 @@ def test_a_port_in_use_is_named(make_server):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.anywhere
 def test_installed_elsewhere_it_serves_its_pages_and_runs_the_loop(make_server, tmp_path, repo, source):
     def pip(*args):
         done = subprocess.run([sys.executable, "-m", "pip", *args], env=AS_STARTED, capture_output=True, text=True)

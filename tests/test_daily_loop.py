@@ -3,8 +3,12 @@
 import json
 import socket
 
+import pytest
+
 from tests.support import workers
 from tests.support.machine import eventually
+
+pytestmark = pytest.mark.anywhere
 
 
 def test_a_task_goes_from_plan_to_done_by_its_short_id(server, repo):

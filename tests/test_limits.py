@@ -120,6 +120,7 @@ def test_no_more_run_at_once_than_the_limit(make_server):
     "flood", ["yes 'one more line of a very long log, which goes on and on and on, and on'", "tr '\\0' x < /dev/zero"]
 )
 @pytest.mark.anywhere
+@pytest.mark.thorough("tr")
 def test_a_gigabyte_of_output_leaves_memory_flat(server, runtime, flood):
     server.in_review()
     [consumer] = psutil.Process(server.process.pid).children()

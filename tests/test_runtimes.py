@@ -11,6 +11,7 @@ from tests.support.model import MockModel
 from tests.support.repos import git, make_repo
 
 pytestmark = pytest.mark.anywhere
+SLOW_ONES = pytest.mark.thorough("opencode", "acp")  # Gemini CLI goes through the same protocol
 
 GOODBYE = {"text": "That is all."}
 
@@ -81,6 +82,7 @@ def test_a_claim_then_a_rework_in_a_fresh_session(kingdom, assigned):
     assert ("Oil the hinge too" in asked(kingdom), "saw-42" in asked(kingdom)) == (True, False)
 
 
+@SLOW_ONES
 def test_a_session_is_reused_when_asked(kingdom, assigned):
     task_id = assigned({"shell": "echo saw-$((6*7))"}, claim(), GOODBYE, reuse_session=True)
     first = kingdom.attempt(task_id)["latestExecution"]
@@ -94,6 +96,7 @@ def test_a_session_is_reused_when_asked(kingdom, assigned):
     assert second["usage"]["costUsd"] == pytest.approx(first["usage"]["costUsd"] * 2 / 3)
 
 
+@SLOW_ONES
 def test_a_goal_run_prompts_again_until_there_is_a_claim(kingdom, assigned):
     def only_when_reminded(request):
         return claim() if "without a claim" in request else GOODBYE
@@ -103,12 +106,14 @@ def test_a_goal_run_prompts_again_until_there_is_a_claim(kingdom, assigned):
     assert (task["status"], task["latestExecution"]["usage"]["turns"]) == expected
 
 
+@SLOW_ONES
 def test_prose_is_no_claim(kingdom, assigned):
     task = kingdom.attempt(assigned({"text": '{"outcome": "COMPLETED", "summary": "done"}'}, limits={"turns": 2}))
     assert (*ended(task), task["latestClaim"]) == ("FAILED", "FAILED", None)
     assert "without a claim" in task["latestExecution"]["detail"]
 
 
+@SLOW_ONES
 def test_a_malformed_claim_is_no_claim(kingdom, assigned):
     task = kingdom.attempt(assigned(claim(summary="  "), GOODBYE, goal_run=False))
     assert (*ended(task), task["latestClaim"]) == ("FAILED", "FAILED", None)
@@ -116,12 +121,14 @@ def test_a_malformed_claim_is_no_claim(kingdom, assigned):
 
 
 @pytest.mark.parametrize("status", [401, 429])
+@SLOW_ONES
 def test_a_refusing_provider_interrupts_and_holds_the_worker(kingdom, assigned, status):
     task = kingdom.attempt(task_id := assigned({"status": status, "headers": {"retry-after-ms": 10}}))
     assert ended(task) == ("RUNNING", "ABORTED"), task["latestExecution"]["detail"]
     assert "refused service" in kingdom.detail(task_id)["assignedBinding"]["hold"]["reason"]
 
 
+@SLOW_ONES
 def test_a_spent_token_limit_stops_it_in_mid_turn(kingdom, assigned):
     steps = [{"shell": f"sleep 0.3; echo step {number}"} for number in range(30)]
     task = kingdom.attempt(assigned(*steps, claim(), GOODBYE, limits={"tokens": 300}))
@@ -181,6 +188,7 @@ def test_a_pinned_model_is_the_one_that_is_called(kingdom, assigned):
         assert {model.removeprefix("mock/") in call for call in called} == {True}
 
 
+@SLOW_ONES
 def test_a_team_with_chinese_titles_exchanges_messages_and_a_silent_teammate_holds_nothing_open(
     kingdom, assigned, word
 ):
