@@ -167,7 +167,10 @@ def test_over_stdio_a_start_waits_for_the_evidence_and_a_token_is_needed(server,
 
 AGENTS = {
     "claude": ("Claude Code", "claude --print --allowedTools mcp__kingdom -- Govern"),
-    "codex": ("Codex", "codex exec --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox Govern"),
+    "codex": (
+        "Codex",
+        "codex exec -c mcp_servers.kingdom.required=true --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox Govern",
+    ),
     "gemini": ("Gemini CLI", "gemini --model gemini-2.5-pro --approval-mode yolo --prompt Govern"),
     "opencode": ("OpenCode", "opencode run Govern"),
 }
