@@ -169,7 +169,8 @@ AGENTS = {
     "claude": ("Claude Code", "claude --print --allowedTools mcp__kingdom -- Govern"),
     "codex": (
         "Codex",
-        "codex exec -c mcp_servers.kingdom.required=true --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox Govern",
+        "codex exec -c mcp_servers.kingdom.required=true "
+        "--skip-git-repo-check --dangerously-bypass-approvals-and-sandbox Govern",
     ),
     "gemini": ("Gemini CLI", "gemini --model gemini-2.5-pro --approval-mode yolo --prompt Govern"),
     "opencode": ("OpenCode", "opencode run Govern"),
