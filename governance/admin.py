@@ -1,8 +1,10 @@
 """The ledger in Django's admin: to search and read, never to write."""
 
+from enum import StrEnum
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR
 from django.contrib.auth.models import Group, User
 from django.http import HttpRequest
 
@@ -13,6 +15,7 @@ from governance.models import (
     Evidence,
     Execution,
     Kingdom,
+    LaneCount,
     Occurrence,
     Review,
     RunGroup,
@@ -20,16 +23,44 @@ from governance.models import (
     Territory,
     Token,
 )
+from governance.models.base import choices
+from governance.rules.events import EventType
+from governance.rules.states import Role
 
 admin.site.site_header = admin.site.site_title = "Kingdom"
 admin.site.index_title = "The ledger, read-only"
 admin.site.unregister([Group, User])
 
 
+def _one_of(field: str, words: type[StrEnum]) -> type[admin.SimpleListFilter]:
+    """Django's own filter would read the whole table to find its choices."""
+
+    class Filter(admin.SimpleListFilter):
+        title, parameter_name = field.replace("_", " "), field
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+            return sorted(choices(words))
+
+        def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+            return queryset.filter(**{field: self.value()}) if self.value() else queryset
+
+    return Filter
+
+
 class ReadOnly(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
+
+    def total(self) -> int | None:
+        """The number of rows, where that is known without counting them."""
+        return None
+
+    def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        paginator = super().get_paginator(request, *args, **kwargs)
+        if request.GET.keys() <= {PAGE_VAR, ORDER_VAR} and (total := self.total()) is not None:
+            paginator.count = total
+        return paginator
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -73,6 +104,9 @@ class TaskAdmin(ReadOnly):
     exclude = ["checks"]  # some are hidden
     ordering = ["-created_seq"]
 
+    def total(self) -> int:
+        return sum(LaneCount.objects.of().values())
+
 
 @admin.register(Execution)
 class ExecutionAdmin(ReadOnly):
@@ -80,7 +114,7 @@ class ExecutionAdmin(ReadOnly):
     list_filter = ["state", "worker"]
     list_select_related = ["task", "worker"]
     search_fields = ["=id", "=task__id", "task__title", "detail"]
-    ordering = ["-created_seq"]
+    ordering = ["-started_at"]
 
 
 @admin.register(RunGroup)
@@ -131,9 +165,12 @@ class ReviewAdmin(ReadOnly):
 @admin.register(Event)
 class EventAdmin(ReadOnly):
     list_display = ["seq", "type", "actor_role", "caller", "target_type", "target_id", "created_at"]
-    list_filter = ["type", "actor_role", "target_type"]
+    list_filter = [_one_of("type", EventType), _one_of("actor_role", Role)]
     search_fields = ["=target_id", "type", "caller"]
     ordering = ["-seq"]
+
+    def total(self) -> int:
+        return Event.objects.revision()
 
 
 @admin.register(Token)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import uvicorn
 
-from governance.runtime.consumer import repeat
+from governance.runtime.consumer import collect_less_often, repeat
 from kingdom_site.front import Front
 from stage.extensions.keeper import Keeper
 
@@ -69,6 +69,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         self._front.listen()
+        collect_less_often()
         if self._companions:
             threading.Thread(target=repeat, args=[Keeper().step, self._stop], name="extensions", daemon=True).start()
         await super().startup(sockets)

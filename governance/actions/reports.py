@@ -6,7 +6,6 @@ from itertools import islice
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
 
 from governance.actions import dependencies, evidence, holds, runs
 from governance.actions.entry import Entry, entering
@@ -35,12 +34,10 @@ LOST = Interrupted(RECLAIMED, "Kingdom stopped while this attempt ran. Its files
 def take(execution_id: str, runner: str, free_slots: int = 1) -> list[Execution]:
     """Lease a queued execution, with its teammates' if it leads a team. Of several runners that ask, one gets it."""
     with entering(HOST) as entry:
-        # Nothing overtakes a team, or it might never find enough slots free at once.
-        record = RunnerRecord.objects.filter(pk=runner).first()
-        ready = Execution.objects.ready_for(record) if record else Execution.objects.none()
-        first = ready.filter(Q(pk=execution_id) | Q(slots__gt=1)).values_list("pk", "slots").first()
+        record = RunnerRecord.objects.find(runner)
+        slots = Execution.objects.slots_to_launch(execution_id, record) if record else None
         # A team that the limit no longer holds is taken too, to be refused with the cause.
-        if not first or first[0] != execution_id or min(first[1], settings.KINGDOM_CONCURRENCY) > free_slots:
+        if not slots or min(slots, settings.KINGDOM_CONCURRENCY) > free_slots:
             return []
         team = list(Execution.objects.team_of(Execution.objects.require(execution_id)))
         for execution in team:

@@ -1,12 +1,15 @@
 """What executions print, say and spend. It changes too often to be in the log, and only limits rule by it."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, fields
+from datetime import date
 from typing import Any, ClassVar
 
 from django.db import models
 from django.utils import timezone
 
 from governance.models.execution import Execution
+from governance.models.statements import Prepared
 from governance.models.territory import Territory
 from governance.rules.limits import Usage
 
@@ -28,10 +31,14 @@ class TeamMessage(models.Model):
     created_at = models.DateTimeField()
 
 
+@Prepared
+def _spent(territory_id: str, day: date) -> Iterable[tuple[Any, ...]]:
+    return DailyUse.objects.filter(territory=territory_id, day=day).values_list(*(part.name for part in fields(Usage)))
+
+
 class DailyUseManager(models.Manager["DailyUse"]):
     def today(self, territory_id: str) -> Usage:
-        row = self.filter(territory=territory_id, day=timezone.localdate()).first()
-        return Usage(*(getattr(row, part.name) for part in fields(Usage))) if row else Usage()
+        return Usage(*_spent.first(territory_id, timezone.localdate()) or ())
 
     def add(self, territory_id: str, more: Usage) -> Usage:
         """Call it in a transaction."""

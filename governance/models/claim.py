@@ -58,6 +58,7 @@ class Claim(LedgerRow):
     objects: ClassVar[ClaimManager] = ClaimManager()
 
     class Meta:
+        indexes = [models.Index(fields=["created_at"], name="claims_in_order")]
         constraints = [
             one_of("outcome", Outcome, "claim_outcome_is_known"),
             models.UniqueConstraint(fields=["task", "attempt_no"], name="one_claim_per_attempt"),

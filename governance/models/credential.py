@@ -25,7 +25,7 @@ def _valid(hashed: str) -> models.QuerySet["Token"]:
 
 class TokenManager(models.Manager["Token"]):
     def caller(self, secret: str) -> Caller | None:
-        token = next(iter(_valid(digest(secret))), None)
+        token = _valid.first(digest(secret))
         return Caller(f"token {token}", frozenset(map(Role, token.roles)), token.seat_id) if token else None
 
 

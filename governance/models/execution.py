@@ -1,4 +1,4 @@
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, ClassVar
@@ -20,6 +20,13 @@ from governance.rules.states import EXECUTION_MOVES, LIVE, ExecutionState
 IS_LIVE = models.Q(ended_at=None)
 
 _by_id: "Prepared[Execution]" = Prepared(lambda execution_id: Execution.objects.filter(pk=execution_id))
+
+
+def _ahead(ready: models.QuerySet["Execution"], execution_id: str) -> Iterable[tuple[str, int]]:
+    return ready.filter(models.Q(pk=execution_id) | models.Q(slots__gt=1)).values_list("pk", "slots")[:1]
+
+
+_ahead_of_all = Prepared(lambda execution_id: _ahead(Execution.objects.ready(), execution_id))
 
 
 class ExecutionManager(LedgerManager["Execution"]):
@@ -45,6 +52,12 @@ class ExecutionManager(LedgerManager["Execution"]):
         found = self.ready().filter(here, fits, worker__in=runner.workers, task__territory__in=runner.territories)
         return found.exclude(models.Exists(strangers))
 
+    def slots_to_launch(self, execution_id: str, runner: RunnerRecord) -> int | None:
+        """None if it is not next for this runner. Nothing overtakes a team, or it might never find enough slots."""
+        takes_any = not (runner.draining or backend().is_shared)
+        ahead = _ahead_of_all(execution_id) if takes_any else _ahead(self.ready_for(runner), execution_id)
+        return dict(ahead).get(execution_id)
+
     def unhindered(self) -> models.QuerySet["Execution"]:
         """The live executions that wait for nothing but a slot or a folder."""
         return self.live().filter(worker__held_until=None, task__awaits_dependencies=False)
@@ -58,12 +71,14 @@ class ExecutionManager(LedgerManager["Execution"]):
             yield from map(self.require, list(others.values_list("pk", flat=True)))
 
     def require(self, execution_id: str) -> "Execution":
-        execution = next(iter(_by_id(execution_id)), None)
+        execution = _by_id.first(execution_id)
         if execution is None:
             raise Refusal(Code.EXECUTION_NOT_FOUND, f"There is no execution {execution_id}.")
         task = Task.objects.require(execution.task_id)
         if task.latest_execution_id == execution.pk:
             task.latest_execution = execution
+        if task.worker and task.worker_id == execution.worker_id:
+            execution.worker = task.worker
         execution.task = task
         return execution
 
@@ -138,6 +153,7 @@ class Execution(LedgerRow):
 
     class Meta:
         indexes = [
+            models.Index(fields=["started_at"], name="executions_in_order"),
             models.Index(fields=["created_seq"], condition=IS_LIVE, name="live_executions"),
             models.Index(fields=["runner"], condition=IS_LIVE, name="held_executions"),
             where_set("run_group", "ended_at", name="group_members"),

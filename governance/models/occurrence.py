@@ -5,13 +5,19 @@ from django.db import models
 
 from governance.models.base import LedgerManager, LedgerRow, choices, one_of
 from governance.models.event import Event
+from governance.models.statements import Prepared
 from governance.models.task import Task
 from governance.rules.states import Firing
+
+_that_made: "Prepared[Occurrence]" = Prepared(lambda task_id: Occurrence.objects.filter(task=task_id))
 
 
 class OccurrenceManager(LedgerManager["Occurrence"]):
     def record(self, template: Task, due_at: datetime | None, outcome: Firing, event: Event, **facts: Any) -> None:
         self._add(Occurrence(event=event, template=template, due_at=due_at, outcome=outcome, **facts))
+
+    def that_made(self, task: Task) -> "Occurrence | None":
+        return _that_made.first(task.pk)
 
     def of(self, template: Task) -> models.QuerySet["Occurrence"]:
         return self.filter(template=template).select_related("event", "task").order_by("-event")

@@ -30,6 +30,7 @@ class RunGroup(LedgerRow):
     objects: ClassVar[RunGroupManager] = RunGroupManager()
 
     class Meta:
+        indexes = [models.Index(fields=["started_at"], name="run_groups_in_order")]
         constraints = [one_of("state", RunState, "run_group_state_is_known")]
 
     def __str__(self) -> str:

@@ -5,9 +5,15 @@ from django.conf import settings
 from django.db import models
 
 from governance.backends import backend
+from governance.models.statements import Prepared
+
+_by_id: "Prepared[RunnerRecord]" = Prepared(lambda runner_id: RunnerRecord.objects.filter(pk=runner_id))
 
 
 class RunnerManager(models.Manager["RunnerRecord"]):
+    def find(self, runner_id: str) -> "RunnerRecord | None":
+        return _by_id.first(runner_id)
+
     def elsewhere(self) -> list["RunnerRecord"]:
         return list(self.exclude(home=settings.KINGDOM_HOME_ID)) if backend().is_shared else []
 

@@ -1,7 +1,7 @@
 """Statements that the ORM compiles once. On the busy paths, compiling took several times as long as running."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache, lru_cache, update_wrapper
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,12 @@ from django.db.models.query import ModelIterable
 Found = TypeVar("Found")
 Convert = Callable[[Any], Any]
 
-KINDS: dict[type, Any] = {str: models.TextField(), int: models.BigIntegerField(), datetime: models.DateTimeField()}
+KINDS: dict[type, Any] = {
+    str: models.TextField(),
+    int: models.BigIntegerField(),
+    datetime: models.DateTimeField(),
+    date: models.DateField(),
+}
 
 
 def run(statement: str, values: Sequence[Any]) -> Any:
@@ -163,6 +168,9 @@ class Prepared(Generic[Found]):
         statement, values, make = self._bound(arguments, fixed)
         rows = run(statement, values)
         return [make(row) for row in rows] if make else list(rows)
+
+    def first(self, *arguments: Any, **fixed: Any) -> Found | None:
+        return next(iter(self(*arguments, **fixed)), None)
 
     def count(self, *arguments: Any, **fixed: Any) -> int:
         statement, values, _ = self._bound(arguments, fixed)

@@ -81,7 +81,7 @@ class TaskManager(LedgerManager["Task"]):
         return found
 
     def require(self, task_id: str) -> "Task":
-        for task in _with_its_places([task_id]):
+        if task := _with_its_places.first([task_id]):
             return task
         raise Refusal(Code.TASK_NOT_FOUND, f"There is no task {task_id}.")
 

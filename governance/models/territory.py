@@ -16,7 +16,7 @@ _oldest_first: "Prepared[Territory]" = Prepared(lambda: Territory.objects.order_
 
 class TerritoryManager(LedgerManager["Territory"]):
     def require(self, territory_id: str) -> "Territory":
-        for territory in _by_id(territory_id):
+        if territory := _by_id.first(territory_id):
             return territory
         raise Refusal(Code.TERRITORY_NOT_IN_KINGDOM, f"This kingdom has no territory {territory_id}.")
 

@@ -32,9 +32,6 @@ def brief_of(task: Task, attempt_no: int) -> Brief:
 
 def brief_for(execution: Execution, grant: Grant) -> Brief:
     task = execution.task
-    earlier = task.executions.filter(attempt_no=execution.attempt_no - 1, state=ExecutionState.ABORTED)
-    # The reason for an abort is text that whoever confirmed the permission never saw.
-    tell_of_interruption = execution.attempt_no > 1 and not grant.elevated
     if claim := task.latest_claim:
         found = [*_failures(claim, CheckRun.Stage.CLAIMED), *(flag["message"] for flag in claim.evidence.flags)]
     else:
@@ -44,15 +41,21 @@ def brief_for(execution: Execution, grant: Grant) -> Brief:
         brief_of(task, execution.attempt_no),
         read_only=grant.level is Permission.READ_ONLY,
         findings=found,
-        interruption=earlier.values_list("detail", flat=True).first() if tell_of_interruption else None,
+        # The reason for an abort is text that whoever confirmed the permission never saw.
+        interruption=_interruption(execution) if execution.attempt_no > 1 and not grant.elevated else None,
         occasion=_occasion(task.root),
-        groundwork=() if grant.elevated else _groundwork(task),
+        groundwork=_groundwork(task) if task.depends_on and not grant.elevated else (),
         company=_company(execution, grant) if execution.run_group else None,
     )
 
 
+def _interruption(execution: Execution) -> str | None:
+    earlier = execution.task.executions.filter(attempt_no=execution.attempt_no - 1, state=ExecutionState.ABORTED)
+    return earlier.values_list("detail", flat=True).first()
+
+
 def _occasion(root: Task) -> str | None:
-    occurrence = Occurrence.objects.filter(task=root, due_at__isnull=False).select_related("template").first()
+    occurrence = Occurrence.objects.that_made(root)
     if not (occurrence and occurrence.due_at and (rule := occurrence.template.schedule)):
         return None
     due = occurrence.due_at.astimezone(ZoneInfo(rule["time_zone"]))

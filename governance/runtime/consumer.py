@@ -1,5 +1,6 @@
 """The process that runs executions: Huey's consumer, with the runner's upkeep beside it."""
 
+import gc
 import logging
 import resource
 import signal
@@ -34,6 +35,7 @@ def consume(*, tied_to_stdin: bool) -> None:
     """Run until a signal comes or, if tied, until the parent's end of stdin closes, as it does when the parent dies."""
     runner, stop = patiently(this_runner), threading.Event()
     _allow_many_open_files()
+    collect_less_often()
     consumer = HUEY.create_consumer(
         workers=settings.KINGDOM_CONCURRENCY + SPARE_WORKERS, periodic=False, scheduler_interval=60
     )
@@ -72,6 +74,12 @@ def repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) ->
         except Exception:
             log.exception("The %s failed, and will try again", threading.current_thread().name)
             rest = RETRY_SECONDS
+
+
+def collect_less_often() -> None:
+    """Left as it is, Python's collector goes through the loaded code again and again, and through rows still in use."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _allow_many_open_files() -> None:

@@ -67,7 +67,7 @@ class Lease:
 
     def refresh(self) -> RunnerRecord:
         """Read whether it is to drain, and say what it can do."""
-        record = self.record = RunnerRecord.objects.filter(pk=self.id).first() or self.record
+        record = self.record = RunnerRecord.objects.find(self.id) or self.record
         if backend().is_shared:
             offer = {
                 "workers": [seat.pk for seat in Binding.objects.seated() if _can_run(seat)],

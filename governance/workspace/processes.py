@@ -45,6 +45,12 @@ class SpareKeeper:
         with self._turn:
             self._ready = self._ready or [self._start()]
 
+    def prepare_soon(self) -> None:
+        """Not at once, or its start would slow that of the program which has just taken the last one."""
+        timer = threading.Timer(0.03, self.prepare)
+        timer.daemon = True
+        timer.start()
+
     def take(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         with self._turn:
             ready, self._ready = self._ready, []
@@ -181,7 +187,7 @@ class Leash:
             child = Child(self, argv, env, cwd, holding)
             self._children.add(child)
         try:
-            spare_keeper.prepare()
+            spare_keeper.prepare_soon()
             yield child
         finally:
             with self._changed:

@@ -387,8 +387,22 @@ class CommandReply(Reply):
     result: Json | None = None
 
 
+class CompactTask(Reply):
+    taskId: str
+    territoryId: str
+    parentTaskId: str | None
+    title: str
+    status: TaskStatus
+    backlog: bool
+    assignedBindingId: str | None
+    executionState: ExecutionState | None
+    verdict: Verdict | None
+    landingState: Landing | None
+    updatedAt: datetime
+
+
 class TaskPage(Reply):
-    results: list[Task]
+    results: list[Task | CompactTask]
     next: str | None
 
 

@@ -13,7 +13,7 @@ from governance.models import Binding, Extension
 from governance.rules.text import timestamp
 from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
-from stage.contract import bodies, commands, findings, reads, shapes
+from stage.contract import bodies, commands, findings, listing, reads, shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
 from stage.contract.snapshot import snapshot
 from stage.contract.track_record import track_record
@@ -38,10 +38,12 @@ class Snapshot(APIView):
 
 
 class TaskList(APIView):
-    query = bodies.TasksQuery()
+    query = bodies.TaskListQuery()
 
     def get(self, request: Request) -> Response:
-        results, cursor = reads.task_page(**self.query.read(read_query(request)))
+        query = self.query.read(read_query(request))
+        spell: Any = listing.compact if query.pop("view", None) == "compact" else listing.whole_as_json
+        results, cursor = listing.task_page(spell, **query)
         following = cursor and replace_query_param(request.build_absolute_uri(), "cursor", cursor)
         return Response({"results": results, "next": following})
 

@@ -346,6 +346,10 @@ class TasksQuery(Fields):
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
 
 
+class TaskListQuery(TasksQuery):
+    view = Word(["whole", "compact"])
+
+
 class PreviewQuery(Timed):
     cron = Name(required=True)
     after = Moment()

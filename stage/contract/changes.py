@@ -17,18 +17,23 @@ class Follower(ABC):
 
     def catch_up(self) -> None:
         known, newest = self._as_of, Event.objects.order_by("-seq").first()
-        if known and Event.objects.filter(seq=known.seq, id=known.id).exists():
-            live = Execution.objects.live().order_by().values_list("task", flat=True)  # these change with no event
-            changed = Q(changed_seq__gt=known.seq) | Q(pk__in=list(live))
-        else:  # for the first time, after a restore, or for a reader that is behind the last one
+        if not (known and Event.objects.filter(seq=known.seq, id=known.id).exists()):
+            known = None  # for the first time, after a restore, or for a reader that is behind the last one
             self.forget()
-            changed = Q()
-        self.note(sorted(Task.objects.with_deleted().filter(changed).values_list("created_seq", "pk")))
+        self._as_of = None  # if this fails halfway, the next reader begins afresh
+        self.note(known.seq if known else 0)
         self._as_of = newest
 
     @abstractmethod
     def forget(self) -> None: ...
 
     @abstractmethod
-    def note(self, changed: list[tuple[int, str]]) -> None:
-        """Each task's `created_seq` and id, in that order."""
+    def note(self, since: int) -> None:
+        """Take in what has happened after this revision."""
+
+
+def changed_tasks(since: int) -> list[tuple[int, str]]:
+    """Each one's `created_seq` and id, in that order. Live executions change with no event, so their tasks count."""
+    live = Execution.objects.live().order_by().values_list("task", flat=True)
+    changed = Q(changed_seq__gt=since) | Q(pk__in=list(live)) if since else Q()
+    return sorted(Task.objects.with_deleted().filter(changed).values_list("created_seq", "pk"))

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from governance.actions.gate import Grant
@@ -27,7 +27,7 @@ from governance.models import (
 )
 from governance.models.statements import Prepared
 from governance.rules.cron import Rule
-from governance.rules.states import ExecutionState, Shelf
+from governance.rules.states import ExecutionState
 from governance.rules.text import timestamp
 from stage.contract import shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
@@ -147,32 +147,6 @@ def events(since: int, limit: int) -> Shape:
     revision = Event.objects.revision()
     rows = _events_between(since, min(revision, since + limit)) if since < revision else []
     return {"revision": revision, "events": [*map(shapes.event, rows)]}
-
-
-def task_page(
-    *,
-    limit: int,
-    cursor: int = 0,
-    q: str | None = None,
-    tag: str | None = None,
-    archived: str | None = None,
-    id_prefix: str | None = None,
-    order: str | None = None,
-    **exact: Any,
-) -> tuple[list[Shape], int | None]:
-    """Tasks after the cursor, and the cursor of the next page if there is one."""
-    shelved = {"any": {}, "true": {"lane": Shelf.ARCHIVED}}.get(archived or "", {"archived_at__isnull": True})
-    found = Task.objects.matching(words=q, tags=[tag] if tag else [], **shelved, **exact)
-    if id_prefix:  # in the form that each database's index serves
-        begins = Q(pk__startswith=id_prefix) if backend().is_shared else Q(pk__range=(id_prefix, f"{id_prefix}~"))
-        found = found.filter(pk__in=Task.objects.filter(begins).values("pk"))
-    if order == "newest":
-        found = (found.filter(created_seq__lt=cursor) if cursor else found).reverse()
-    found = found if order == "newest" else found.filter(created_seq__gt=cursor)
-    with reading():
-        rows = list(found.values_list("pk", "created_seq")[: limit + 1])
-        tasks = Task.objects.listed([task_id for task_id, _ in rows[:limit]])
-    return [*map(shapes.task, tasks)], rows[limit - 1][1] if rows[limit:] else None
 
 
 def events_of(execution: Execution) -> list[Event]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import orjson
 from django.conf import settings
 
 from governance.actions.gate import Grant
@@ -143,6 +144,10 @@ def task(row: Task) -> Shape:
         "archivedAt": timestamp(row.archived_at),
         "importedAs": row.imported_as,
     }
+
+
+def task_as_json(row: Task) -> bytes:
+    return bytes(memoryview(orjson.dumps(task(row))))  # the copy drops the spare room that orjson leaves
 
 
 def schedule(row: Task) -> Shape:

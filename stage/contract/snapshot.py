@@ -8,7 +8,7 @@ from django.utils import timezone
 from governance.models import Event, Extension, Kingdom, Task, reading
 from governance.rules.text import timestamp
 from stage.contract import reads, shapes
-from stage.contract.changes import Follower
+from stage.contract.changes import Follower, changed_tasks
 from stage.contract.scene import read_scene
 from stage.projection import project
 
@@ -21,13 +21,14 @@ class RenderedTasks(Follower):
     def forget(self) -> None:
         self.json = {}
 
-    def note(self, changed: list[tuple[int, str]]) -> None:
+    def note(self, since: int) -> None:
+        changed = changed_tasks(since)
         for at in range(0, len(changed), BATCH):
             batch = [task_id for _, task_id in changed[at : at + BATCH]]
             found = {task.pk: task for task in Task.objects.listed(batch)}
             for task_id in batch:
-                if task_id in found:  # the copy drops the spare room that orjson leaves
-                    self.json[task_id] = bytes(memoryview(orjson.dumps(shapes.task(found[task_id]))))
+                if task_id in found:
+                    self.json[task_id] = shapes.task_as_json(found[task_id])
                 else:
                     self.json.pop(task_id, None)
 

@@ -8,11 +8,11 @@ from django.db.models import Count, F, Q, Sum
 from governance.models import Binding, Execution, reading
 from governance.rules.evidence.facts import Verdict
 from governance.rules.states import Decision, ExecutionState
-from stage.contract.changes import Follower
+from stage.contract.changes import Follower, changed_tasks
 from stage.contract.shapes import Shape
 
-SPAN = 2048  # of the log. Tasks that were planned within one are added up together.
-FEW_SPANS = 200
+SPAN = 256  # of the log. Tasks that were planned within one are added up together.
+SPANS_AT_ONCE = 200
 
 _ACCEPTED = Q(claim__review__decision=Decision.ACCEPT)
 SUMS: dict[str, Any] = {
@@ -30,20 +30,30 @@ SUMS: dict[str, Any] = {
 
 
 class Subtotals(Follower):
-    rows: dict[tuple[int, str, str | None], dict[str, Any]]  # by span, worker and model
+    spans: dict[int, list[dict[str, Any]]]
+    totals: dict[tuple[str, str | None], Counter[str]]  # by worker and model
 
     def forget(self) -> None:
-        self.rows = {}
+        self.spans, self.totals = defaultdict(list), defaultdict(Counter)
 
-    def note(self, changed: list[tuple[int, str]]) -> None:
-        if not (spans := {seq // SPAN for seq, _ in changed}):
+    def note(self, since: int) -> None:
+        if not since:
+            self._add_up(Q())
             return
-        within = Q()
-        for span in spans if len(spans) <= FEW_SPANS else ():
-            within |= Q(task__created_seq__range=(span * SPAN, (span + 1) * SPAN - 1))
+        spans = sorted({seq // SPAN for seq, _ in changed_tasks(since)})
+        for at in range(0, len(spans), SPANS_AT_ONCE):
+            within = Q()
+            for span in spans[at : at + SPANS_AT_ONCE]:
+                within |= Q(task__created_seq__range=(span * SPAN, (span + 1) * SPAN - 1))
+                for row in self.spans.pop(span, ()):
+                    self.totals[row["worker"], row["model"]].subtract({name: row[name] for name in SUMS})
+            self._add_up(within)
+
+    def _add_up(self, within: Q) -> None:
         runs: Any = Execution.objects.filter(within).exclude(claim__by_lead=True)
         for row in runs.values("worker", "model", span=F("task__created_seq") / SPAN).annotate(**SUMS):
-            self.rows[row["span"], row["worker"], row["model"]] = {name: row[name] for name in SUMS}
+            self.spans[row["span"]].append(row)
+            self.totals[row["worker"], row["model"]].update({name: row[name] for name in SUMS})
 
 
 _subtotals = Subtotals()
@@ -54,12 +64,10 @@ def _per(amount: float, among: int) -> float | None:
 
 
 def track_record() -> list[Shape]:
-    totals: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
     with _subtotals.turn, reading():
         _subtotals.catch_up()
         names = dict(Binding.objects.values_list("pk", "role_name"))
-        for (_, worker, model), sums in _subtotals.rows.items():
-            totals[worker, model].update(sums)
+        totals = {pairing: sums.copy() for pairing, sums in _subtotals.totals.items() if sums["attempts"]}
     found = [
         {
             "workerBindingId": worker,

@@ -12,7 +12,7 @@ from governance.models import Extension, ExtensionData, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import Lane, Shelf
 from stage import doorplate
-from stage.contract import attention, bodies, reads, shapes
+from stage.contract import attention, bodies, listing, reads, shapes
 from stage.contract.commands import COMMANDS
 
 CONTENT = {"title", "description", "prompt", "acceptance_criteria", "tags"}
@@ -41,7 +41,7 @@ class Tasks:
     def list(self, **filters: Any) -> Iterator[Json]:
         query = bodies.TasksQuery().read(filters)
         while True:
-            found, following = reads.task_page(**query)
+            found, following = listing.task_page(listing.whole, **query)
             yield from map(_plain, found)
             if not following:
                 return

@@ -9,7 +9,7 @@ from governance.models import Binding, Event, Execution, Kingdom, LaneCount, Tas
 from governance.rules.callers import Caller
 from governance.rules.evidence.facts import Verdict
 from governance.rules.states import ExecutionState, TaskStatus
-from stage.contract import bodies, reads, shapes
+from stage.contract import bodies, listing, reads, shapes
 from stage.contract.attention import attention
 from stage.contract.commands import COMMANDS
 from stage.contract.fields import Fields, Name, Switch, Text, Whole, Word
@@ -112,7 +112,7 @@ def _bindings() -> Shape:
 
 
 def _tasks(cursor: int | None = None, **filters: Any) -> Shape:
-    found, following = reads.task_page(limit=LISTED, cursor=cursor or 0, order="newest", **filters)
+    found, following = listing.task_page(listing.whole, limit=LISTED, cursor=cursor or 0, order="newest", **filters)
     return {"tasks": [*map(_brief, found)], "cursor": following}
 
 

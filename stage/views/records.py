@@ -1,21 +1,21 @@
 """Insights, and the event log."""
 
 from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Sum
 from django.http import HttpRequest
-from django.utils import timezone
 
-from governance.models import DailyUse, Event, Review, Task
+from governance.models import DailyUse, Event, Task
 from governance.rules.events import EventType
 from governance.rules.evidence.facts import Verdict
 from governance.rules.states import Decision
+from stage.contract.throughput import throughput
 from stage.contract.track_record import track_record
 from stage.views.frame import Context, number, page, words
 
-DAYS, EVENTS = 30, 50
+EVENTS = 50
 SHARES = (Verdict.SUPPORTED, Verdict.SUSPECT, Verdict.CONTRADICTED, Verdict.UNVERIFIED)
 
 
@@ -48,14 +48,8 @@ def _chart(days: list[date], values: Mapping[date, Mapping[Any, float]]) -> Cont
 
 @page("insights.html")
 def insights(request: HttpRequest) -> Context:
-    days = [timezone.localdate() - timedelta(days=back) for back in reversed(range(DAYS))]
-    by_decision = {decision.value: Count("pk", filter=Q(decision=decision)) for decision in Decision}
-    verdicts = {}
-    for day in days:
-        start = timezone.make_aware(datetime.combine(day, time()))
-        verdicts[day] = Review.objects.filter(
-            created_at__gte=start, created_at__lt=start + timedelta(days=1)
-        ).aggregate(**by_decision)
+    verdicts = throughput()
+    days = list(verdicts)
     use = DailyUse.objects.filter(day__gte=days[0]).values("day")
     spent = list(use.annotate(cost=Sum("cost_usd"), tokens=Sum("input_tokens") + Sum("output_tokens")))
     record = track_record()

@@ -51,7 +51,7 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         "subtasks": dict(task.children.filter(archived_at=None).values_list("lane").annotate(total=Count("*"))),
         "takes_subtasks": len([*task.lineage()]) <= settings.KINGDOM_MAX_SUBTASK_DEPTH,
         "occurrences": Occurrence.objects.of(task)[:5] if task.schedule else None,
-        "occurrence": Occurrence.objects.filter(task=task).select_related("template").first(),
+        "occurrence": Occurrence.objects.that_made(task),
         "conversation": reads.messages_of(watched).reverse()[:MESSAGES] if watched and watched.team_name else None,
         "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
         "workers": Binding.objects.seated(Role.WORKER),
