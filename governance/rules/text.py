@@ -53,7 +53,7 @@ def storable(text: str) -> str:
 
 def timestamp(moment: datetime | None) -> str | None:
     """A time in UTC as the contract spells it: 2027-01-02T03:04:05.678Z."""
-    return f"{moment.isoformat(timespec='milliseconds')[:23]}Z" if moment else None
+    return moment.isoformat("T", "milliseconds")[:23] + "Z" if moment else None
 
 
 def printable(text: str) -> str:

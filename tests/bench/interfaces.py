@@ -14,6 +14,7 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -69,44 +70,54 @@ class Timed:
     def command(self, name, **body):
         return json.loads(self.call(f"REST: {name}", f"/api/commands/{name}", body))
 
-    def round(self, number):
-        self.call("Yardstick: a bare view that reads a row", "/api/bare")
-        self.call("Yardstick: a bare view that commits a row", "/api/bare", {"a": 1})
-        planned = self.command("plan", title=phrase(2, 8), description=phrase(5, 80), territory_id=self.territory_id)
-        self.call("REST: task detail", f"/api/tasks/{random.choice(self.known)}")
-        revision = self.command("assign", task_id=planned["task"]["taskId"])["revision"]
-        self.call("REST: 200 events", f"/api/events?since={revision - 200}")
-        self.call("REST: idle poll", f"/api/events?since={revision}")
-        self.call(
-            "REST: list of 100",
-            f"/api/tasks?cursor={random.randrange(revision - 1000) if len(self.known) > 100 else 0}",
-        )
-        self.call(
-            "REST: search", f"/api/tasks?limit=20&q={random.choice(WORDS[:12])}+ref{random.randrange(1000, 9999)}"
-        )
+    def tool(self, name, **arguments):
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        assert b'"ok":true' in self.call(f"MCP: {name}", "/mcp", call)
+
+    def quick_calls(self):
+        """In a new order each time, since a call is slower after a rest or after a heavy one."""
+        revision = json.loads(self.call(None, "/api/events?limit=1"))["revision"]
+        text = {"title": phrase(2, 8), "description": phrase(5, 80), "territory_id": self.territory_id}
+        task_id = json.loads(self.call(None, "/api/commands/plan", text))["task"]["taskId"]
+        anywhere = f"cursor={random.randrange(revision * 9 // 10) if len(self.known) > 100 else 0}"
+        words = f"{random.choice(WORDS[:12])}+ref{random.randrange(1000, 9999)}"
+        calls = [
+            partial(self.call, "Yardstick: a bare view that reads a row", "/api/bare"),
+            partial(self.call, "Yardstick: a bare view that commits a row", "/api/bare", {"a": 1}),
+            partial(self.command, "plan", **text),
+            partial(self.command, "assign", task_id=task_id),
+            partial(self.call, "REST: task detail", f"/api/tasks/{random.choice(self.known)}"),
+            partial(self.call, "REST: 200 events", f"/api/events?since={revision - 200}"),
+            partial(self.call, "REST: idle poll", f"/api/events?since={revision + 10}"),
+            partial(self.call, "REST: compact list of 100", f"/api/tasks?view=compact&{anywhere}"),
+            partial(self.call, "REST: first 100 whole tasks, polled", "/api/tasks"),
+            partial(self.call, "REST: search", f"/api/tasks?view=compact&limit=20&q={words}"),
+            partial(self.tool, "kingdom_plan_task", title=phrase(2, 8), territory_id=self.territory_id),
+            partial(self.tool, "task_board_list"),
+        ]
         if self.in_review:
-            self.command("review", task_id=self.in_review.pop(), decision="ACCEPT")
-        for tool, arguments in {
-            "kingdom_plan_task": {"title": phrase(2, 8), "territory_id": self.territory_id},
-            "task_board_list": {},
-        }.items():
-            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
-            assert b'"ok":true' in self.call(f"MCP: {tool}", "/mcp", call)
+            calls.append(partial(self.command, "review", task_id=self.in_review.pop(), decision="ACCEPT"))
+        for call in random.sample(calls, len(calls)):
+            call()
+
+    def round(self, number):
+        self.quick_calls()
         self.call("Page: home", "/")
         self.call("Page: task", f"/tasks/{random.choice(self.known)}")
         self.call("Page: log", "/log")
+        self.call("Page: search", f"/?q=ref{random.randrange(1000, 9999)}")
+        self.call("Page: insights", "/insights")
         if number % 6 == 0:
             text = self.call("REST: snapshot after a write", "/api/snapshot")
             if number % 30 == 0:
                 data, began = orjson.loads(text), time.perf_counter()
                 json.dumps(data)
                 self.times["Yardstick: `json.dumps` of the snapshot"].append(time.perf_counter() - began)
-            self.call("Admin: task list", "/admin/governance/task/")
+            for name in ("task", "execution", "event"):
+                self.call(f"Admin: {name} list", f"/admin/governance/{name}/")
             self.launch("`start` to the worker running, new worktree")
             self.examine()
         if number % 15 == 0:
-            self.call("Page: search", f"/?q=ref{random.randrange(1000, 9999)}")
-            self.call("Page: insights", "/insights")
             for words in (["status"], ["list"], ["show", random.choice(self.known)]):
                 began = time.perf_counter()
                 subprocess.run(
@@ -231,7 +242,7 @@ def time_the_interfaces(options):
 
     print("| Median, ms |", " | ".join(f"{size:,} tasks" for size in options.sizes), "| Largest ÷ smallest |")
     print("|---" * (len(sites) + 2) + "|")
-    for label in sites[0].times:
+    for label in sorted(filter(None, sites[0].times)):
         medians = [statistics.median(site.times[label]) * 1000 for site in sites]
         print(f"| {label} |", " | ".join(f"{ms:,.1f}" for ms in medians), f"| {medians[-1] / medians[0]:.2f} |")
     print(

@@ -94,14 +94,16 @@ class Kingdom(Product):
         self.start(*self.again)
         self.server.worker = self.server.get("/api/bindings")["results"][-1]["bindingId"]
         self.server.use(CLOCK_WORKER)
+        self.revision = self.server.revision()
         files = {f"src/part{number // 20}/file{number}.py": phrase(50, 400) for number in range(200)}
         self.territory_id = self.server.territory("Repo", make_repo(self.folder / "repo", files))
 
     def create(self, label, **text):
         self.call("/api/commands/plan", text | {"territory_id": self.territory_id}, label)
 
-    def list(self, label):
-        assert len(self.call(f"/api/tasks?cursor={random.randrange(STORED)}", label=label)["results"]) == 100
+    def list(self, label, view):
+        cursor = random.randrange(self.revision * 9 // 10)
+        assert len(self.call(f"/api/tasks?view={view}&cursor={cursor}", label=label)["results"]) == 100
 
     def launch(self):
         task_id, began = self.server.assigned(territory_id=self.territory_id), time.time()
@@ -141,11 +143,9 @@ class Paperclip(Product):
     def create(self, label, **text):
         self.call(f"{self.root}/issues", text | {"status": "todo"}, label)
 
-    def list(self, label):
-        assert (
-            len(self.call(f"{self.root}/issues?view=compact&limit=100&offset={random.randrange(500)}", label=label))
-            == 100
-        )
+    def list(self, label, view):
+        query = f"limit=100&offset={random.randrange(500)}" + "&view=compact" * (view == "compact")
+        assert len(self.call(f"{self.root}/issues?{query}", label=label)) == 100
 
     def launch(self):
         self.mark.unlink(missing_ok=True)
@@ -175,7 +175,8 @@ def measure(products, browser):
     for number in range(60):
         for product in products:
             product.create("Create a task, ms", title=phrase(2, 8), description=phrase(5, 80))
-            product.list("A list of 100, ms")
+            for view in ("compact", "whole"):
+                product.list(f"A list of 100, {view}, ms", view)
             if number % 6 == 0:
                 product.times["Start to the process running, ms"].append(product.launch() * 1000)
                 time.sleep(1)
