@@ -57,6 +57,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             self._front,
             interface="asgi3",
+            loop="asyncio",
             lifespan="off",
             ws="none",
             log_config=None,

@@ -33,8 +33,21 @@ NOTE_ARRIVAL = """(title) => { window.arrival = new Promise((arrived) => {
     const look = () => document.getElementById("lane-todo").textContent.includes(title) && arrived(Date.now());
     new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
 }); }"""
+NOTE_FIRST_TASK = """window.shown = new Promise((shown) => {
+    const afterTheFrame = () => setTimeout(() => shown(performance.now()));
+    const look = () => (/ref\\d+/.test(document.body?.textContent) ? afterTheFrame() : requestAnimationFrame(look));
+    requestAnimationFrame(look);
+})"""
 WITH_YARDSTICKS = (sys.executable, str(ROOT / "tests/bench/bare.py"))
 MCP = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+
+
+def seconds_to_a_task(page, link):
+    """From the start of the navigation to the end of the first frame with a task's title, by the page's own clock."""
+    page.add_init_script(NOTE_FIRST_TASK)
+    page.goto(link, wait_until="commit")
+    time.sleep(0.5)  # asking at once would take the page's thread
+    return page.evaluate("window.shown") / 1000
 
 
 class Timed:
@@ -197,10 +210,8 @@ class Timed:
     def watch(self, browser):
         with browser.new_context() as context:
             page = context.new_page()
-            link, began = self.server.cli("login"), time.perf_counter()
-            page.goto(link, wait_until="commit")
-            page.locator(".card").first.wait_for()
-            self.times["Browser: first card, cold (one sample)"].append(time.perf_counter() - began)
+            seconds = seconds_to_a_task(page, self.server.cli("login"))
+            self.times["Browser: first card, cold (one sample)"].append(seconds)
             for number in range(15):
                 page.evaluate(NOTE_ARRIVAL, title := f"watched {number}.")
                 page.wait_for_timeout(300)

@@ -19,7 +19,7 @@ import psutil
 import psycopg
 from playwright.sync_api import sync_playwright
 
-from tests.bench.interfaces import CLOCK_WORKER
+from tests.bench.interfaces import CLOCK_WORKER, seconds_to_a_task
 from tests.bench.ledger import phrase
 from tests.support.api import Server
 from tests.support.machine import AS_STARTED, ROOT, clean_environment, eventually
@@ -72,7 +72,7 @@ class Product:
 
 
 class Kingdom(Product):
-    port, again, card = 8420, ["--no-browser"], ".card"
+    port, again = 8420, ["--no-browser"]
 
     def __init__(self, folder, env):
         super().__init__()
@@ -114,7 +114,7 @@ class Kingdom(Product):
 
 
 class Paperclip(Product):
-    port, again, card = 3100, ["run"], "text=/ref\\d+/"
+    port, again = 3100, ["run"]
 
     def __init__(self, folder, installed):
         super().__init__()
@@ -180,12 +180,10 @@ def measure(products, browser):
             if number % 6 == 0:
                 product.times["Start to the process running, ms"].append(product.launch() * 1000)
                 time.sleep(1)
-    for product in products * 5:
+    for product in products * 9:
         with browser.new_context() as context:
-            page, link, began = context.new_page(), product.link(), time.perf_counter()
-            page.goto(link, wait_until="commit")
-            page.locator(product.card).first.wait_for()
-            product.times["First task in a cold browser, ms"].append((time.perf_counter() - began) * 1000)
+            seconds = seconds_to_a_task(context.new_page(), product.link())
+            product.times["First task in a cold browser, ms"].append(seconds * 1000)
 
 
 def main(installed):

@@ -72,6 +72,7 @@ def _listen(host: str, port: int) -> socket.socket:
         )
     except (OSError, OverflowError, UnicodeError) as error:
         raise CommandError(f"Cannot listen on {host}, port {port}: {error}. Try another --port or --host.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply's body waits 40 ms behind its head
     local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     if settings.KINGDOM_AUTH_MODE is AuthMode.DECLARATIVE and not (
         local and settings.ALLOWED_HOSTS == settings.LOOPBACK_HOSTS
