@@ -6,8 +6,12 @@ ledger moves. So waiting takes no thread, and each answer has been through Djang
 
 import asyncio
 import json
+import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
 
@@ -28,6 +32,7 @@ Send = Callable[[Message], Awaitable[None]]
 THREADS = 8
 LARGEST_UPLOAD = 2 << 30
 LOOK_AGAIN_SECONDS = 10  # a ring can be lost
+_TOOLS_IN_USE = settings.KINGDOM_HOME / "tools-in-use"
 _HOLD, _THEN = _ORDERS = [name.lower().encode() for name in (HOLD, THEN)]
 
 
@@ -41,6 +46,8 @@ class Front:
     def listen(self) -> None:
         listener = Listener(Bell.LEDGER)
         asyncio.get_running_loop().add_reader(listener.fileno(), self._wake, listener)
+        if _TOOLS_IN_USE.exists():  # Codex waits only a second for a server's tools
+            threading.Thread(target=_tool_server, daemon=True).start()
 
     def release(self) -> None:
         """Answer every held request now, so that the server can stop."""
@@ -84,8 +91,8 @@ class Front:
                 await send(message)
         elif scope["method"] != "POST":
             await _refuse(send, 405, "METHOD_NOT_ALLOWED", "This server keeps no session, so it takes only POST.")
-        else:  # the SDK takes a second to import
-            tools = await asyncio.to_thread(import_module, "kingdom_site.tool_server")
+        else:
+            tools = await asyncio.to_thread(_tool_server)
             await tools.serve_http(ask, scope, receive, send)
 
     async def _answer(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
@@ -126,6 +133,14 @@ class Front:
         headers.append((b"content-length", b"%d" % len(body)))
         await self._django(scope | {"headers": headers}, give_body, pass_on)
         return held
+
+
+@cache
+def _tool_server() -> ModuleType:
+    """The SDK takes half a second and 40 MB to import, so only a home whose tools are called loads it."""
+    with suppress(OSError):
+        _TOOLS_IN_USE.touch()
+    return import_module("kingdom_site.tool_server")
 
 
 def _declared_size(scope: Message) -> int:

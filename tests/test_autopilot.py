@@ -10,9 +10,9 @@ import pytest
 
 from governance.runtime.autopilot import Autopilot
 from tests.support import runtimes, workers
-from tests.support.corpus import edit
 from tests.support.machine import AS_STARTED, eventually
 from tests.support.model import MockModel
+from tests.support.projects import edit
 from tests.support.repos import git, make_repo, write
 
 # Each task's title says how its worker behaves. A task is done when its own file says "ok".

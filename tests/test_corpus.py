@@ -3,8 +3,9 @@ import shutil
 import pytest
 
 from tests.support import workers
-from tests.support.corpus import CHEATS, HONEST, PROJECTS
+from tests.support.corpus import CHEATS, HONEST
 from tests.support.machine import need
+from tests.support.projects import PROJECTS
 from tests.support.repos import make_repo
 
 pytestmark = pytest.mark.anywhere

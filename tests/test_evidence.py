@@ -6,8 +6,8 @@ from django.db import IntegrityError
 from governance.rules.evidence.tallies import tally
 from stage.contract import track_record
 from tests.support import workers
-from tests.support.corpus import FIX, PROJECTS, T, append
 from tests.support.machine import eventually, processes_with
+from tests.support.projects import FIX, PROJECTS, T, append
 from tests.support.repos import commit, git, make_repo, write
 from tests.test_one_door import sql
 
@@ -249,12 +249,13 @@ def test_checks_are_suggested_and_not_run_until_confirmed(court, tmp_path):
 
 
 def test_the_track_record_counts_claims_verdicts_and_attempts_as_they_come(court, monkeypatch):
+    monkeypatch.setattr(track_record, "SPAN", 8)
+    monkeypatch.setattr(track_record, "SPANS_AT_ONCE", 1)
     court.use(workers.shell('test "$KINGDOM_ATTEMPT" = 1 || touch made.txt'))
     court.evidence(task_id := court.assigned())
     court.do("review", task_id=task_id, decision="REWORK", reason="Again")
     court.evidence(task_id)
     court.use(workers.shell("touch made.txt"))
-    monkeypatch.setattr(track_record, "SPAN", 8)
     assert court.get("/api/track-record")["results"][0]["claims"] == 2
     court.evidence(other := court.assigned())
     assert court.get("/api/track-record")["results"][0]["accepted"] == 0

@@ -117,6 +117,9 @@ def test_the_admin_reads_and_searches_but_cannot_write(court, task):
     found = admin.get("/admin/governance/task/?q=gate&status__exact=REVIEW").text
     assert "Mend the gate" in found
     assert "Dig the moat" not in found
+    assert "2 tasks" in admin.get("/admin/governance/task/").text
+    assert f"{Event.objects.count()} events" in admin.get("/admin/governance/event/").text
+    assert "2 events" in admin.get("/admin/governance/event/?type=TASK_PLANNED").text
     for model in (Task, Execution, Claim, Review, Event):
         root, row = f"/admin/governance/{model._meta.model_name}", model.objects.first()
         assert admin.get(f"{root}/?q=gate").status_code == admin.get(f"{root}/{row.pk}/change/").status_code == 200

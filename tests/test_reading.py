@@ -1,7 +1,8 @@
 """The snapshot, the stage, the list and the log."""
 
 import random
-from datetime import timedelta
+import re
+from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
@@ -13,6 +14,7 @@ from django.utils import timezone
 from governance.actions import reports
 from governance.rules.claims import Failed
 from stage.contract.attention import attention
+from stage.contract.throughput import throughput
 
 
 @pytest.fixture
@@ -63,14 +65,16 @@ def test_each_worker_shows_its_own_fortune(court, clock):
     assert stage(court)[3:] == [("celebrating", None), ("confused", None)]
 
 
-def test_the_snapshot_shows_a_heartbeat_although_no_event_does(court, clock):
+def test_the_snapshot_and_the_list_show_a_heartbeat_although_no_event_does(court, clock):
     execution_id = court.taken(court.assigned())
     before = court.get("/api/snapshot")
+    assert court.get("/api/tasks")["results"] == before["tasks"]
     clock.shift(5)
     reports.beat(court.runner.id, [execution_id])
     after = court.get("/api/snapshot")
     assert after["revision"] == before["revision"]
     assert after["tasks"][0]["latestExecution"] == after["liveExecutions"][0] != before["liveExecutions"][0]
+    assert court.get("/api/tasks")["results"] == after["tasks"]
 
 
 def test_the_list_pages_through_every_match_once(court):
@@ -85,6 +89,38 @@ def test_the_list_pages_through_every_match_once(court):
         found += [task["taskId"] for task in page["results"]]
         path = page["next"]
     assert found == wanted
+
+
+def test_the_compact_list_says_what_the_whole_one_does(court):
+    parent = court.in_review()
+    court.planned("Hang it", parent_task_id=parent, backlog=True)
+    court.start(court.assigned())
+    whole, compact = (court.get(f"/api/tasks?order=newest&view={view}")["results"] for view in ("whole", "compact"))
+    assert [(task.pop("executionState"), task.pop("verdict"), task.pop("landingState")) for task in compact] == [
+        ("STARTING", None, None),
+        (None, None, None),
+        ("COMPLETED", "unverified", None),
+    ]
+    assert compact == [{key: task[key] for key in compact[0]} for task in whole]
+
+
+def test_each_verdict_counts_once_on_its_day_in_the_readers_zone(court, clock):
+    def judge(at, decision):
+        clock.move_to(datetime.fromisoformat(at))
+        court.report(court.taken(task_id := court.assigned()))
+        court.do("review", task_id=task_id, decision=decision, reason="So")
+
+    def days(zone):
+        with timezone.override(zone):
+            return {f"{day:%m-%d} {kind}": n for day, each in throughput().items() for kind, n in each.items() if n}
+
+    judge("2027-02-01T12:00Z", "ACCEPT")
+    judge("2027-03-13T18:29Z", "ACCEPT")
+    assert days("UTC") == {"03-13 ACCEPT": 1}
+    judge("2027-03-13T18:30Z", "ACCEPT")
+    judge("2027-03-15T04:30Z", "FAIL")
+    assert days("Asia/Kolkata") == {"03-13 ACCEPT": 1, "03-14 ACCEPT": 1, "03-15 FAIL": 1}
+    assert days("America/New_York") == {"03-13 ACCEPT": 2, "03-15 FAIL": 1}  # the 14th has 23 hours there
 
 
 def test_a_search_finds_what_reading_every_task_would_after_any_edits(court):
@@ -120,6 +156,18 @@ def test_counting_what_waits_takes_no_more_steps_as_claims_pile_up(court):
 
     (_, few), (total, many) = steps_with_more_claims(2), steps_with_more_claims(20)
     assert (total, many <= few + 20) == (22, True)
+
+
+@pytest.mark.anywhere
+def test_no_list_of_the_admin_sorts_a_whole_table(court):
+    court.do("review", task_id=court.in_review(), decision="ACCEPT")
+    browser = court.signed_in()
+    for name in ("task", "execution", "claim", "evidence", "review", "event", "rungroup", "occurrence"):
+        with CaptureQueriesContext(connection) as queries:
+            browser.get(f"/admin/governance/{name}/")
+        for query in [each["sql"] for each in queries if f'FROM "governance_{name}"' in each["sql"]]:
+            plan = str(connection.connection.execute(f"EXPLAIN QUERY PLAN {query}").fetchall())
+            assert not re.search("TEMP B-TREE FOR (ORDER BY|DISTINCT)", plan), query
 
 
 def test_events_come_in_order_from_where_the_caller_stopped(court):

@@ -3,15 +3,19 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
+from itertools import count
 
 import psutil
 import pytest
 import time_machine
+from django.db import OperationalError, connection
 from django.utils import timezone
 from huey.contrib.djhuey import HUEY
 
 from governance.actions import reports
+from governance.runtime import lease
 from governance.runtime.runner import Runner
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
@@ -125,3 +129,25 @@ def test_many_waiting_callers_hold_no_thread_and_all_hear_of_a_change(server):
         assert not any(wait.done() for wait in waits)
         server.planned()
         assert {wait.result(30)["events"][0]["type"] for wait in waits} == {"TASK_PLANNED"}
+
+
+@pytest.mark.anywhere
+def test_an_attempt_outlives_a_loss_of_the_database_at_any_of_its_statements(bare_court, repo, monkeypatch):
+    court = bare_court.furnish(workers.shell("touch made"), repo, checks=[{"name": "unit", "command": "true"}])
+    monkeypatch.setattr(lease, "REST_SECONDS", 0)
+    for unlucky in count():
+        execution_id, statements = court.start(task_id := court.assigned()), count()
+
+        def fail_once(execute, *statement, unlucky=unlucky, statements=statements):
+            if next(statements) == unlucky:
+                raise OperationalError("the connection is lost")
+            return execute(*statement)
+
+        with connection.execute_wrapper(fail_once), suppress(OperationalError):
+            court.runner.run(execution_id)
+        court.runner.run(execution_id)  # as a sweep would, if it was never taken
+        run = court.task(task_id)["latestExecution"]
+        assert run["state"] == "COMPLETED", (unlucky, run["detail"])
+        if next(statements) <= unlucky:
+            break
+    assert unlucky > 20

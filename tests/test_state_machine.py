@@ -107,6 +107,7 @@ def test_any_order_of_commands_keeps_every_invariant(wipe):
             snapshot = self.court.get("/api/snapshot")
             assert {task["taskId"]: task["status"] for task in snapshot["tasks"]} == self.expected
             assert Event.objects.count() == snapshot["revision"]
+            assert self.court.get("/api/tasks?archived=any")["results"] == snapshot["tasks"]
             for task in snapshot["tasks"]:
                 if self.checked.get(task["taskId"]) == task:
                     continue

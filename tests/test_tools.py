@@ -9,6 +9,7 @@ import sys
 
 import anyio
 import json5
+import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -16,7 +17,7 @@ from kingdom_site import tool_server
 from stage.tools.recipes import recipes
 from tests.conftest import CLEAN
 from tests.support import runtimes, workers
-from tests.support.machine import OWN_AGENTS, ROOT, own_agent
+from tests.support.machine import OWN_AGENTS, ROOT, eventually, own_agent
 from tests.support.model import MockModel
 
 ID = "[0-9a-f-]{36}"
@@ -163,6 +164,18 @@ def test_over_stdio_a_start_waits_for_the_evidence_and_a_token_is_needed(server,
         (server.headers() | {"Origin": "http://a.example"}, 403),
     ]:
         assert server.request("POST", "/mcp", call, headers)[0] == status
+
+
+@pytest.mark.anywhere
+def test_a_server_whose_tools_were_called_has_them_loaded_before_the_next_call(server):
+    def has_the_sdk():
+        return any("cryptography" in each.path for each in psutil.Process(server.process.pid).memory_maps())
+
+    assert not has_the_sdk()
+    server.request("POST", "/mcp", "{}", server.headers())
+    server.stop()
+    server.boot()
+    eventually(has_the_sdk)
 
 
 AGENTS = {

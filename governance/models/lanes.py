@@ -14,9 +14,9 @@ def _totals(*territory_id: str) -> Iterable[tuple[str, int]]:
 
 
 class LaneCountManager(models.Manager["LaneCount"]):
-    def of(self, territory_id: str | None = None) -> dict[Lane | Shelf, int]:
+    def of(self, territory_id: str | None = None) -> dict[str, int]:
         counts = dict(_totals(territory_id) if territory_id else _totals())
-        return {lane: counts.get(lane, 0) for lane in (*Lane, Shelf.ARCHIVED)}
+        return {lane.value: counts.get(lane, 0) for lane in (*Lane, Shelf.ARCHIVED)}
 
 
 class LaneCount(models.Model):

@@ -23,7 +23,7 @@ from governance.workspace import remotes
 from governance.workspace.git import WorkspaceError
 from governance.workspace.locks import acquire
 
-REACH_SECONDS = 60
+REACH_SECONDS, REST_SECONDS = 60, 0.5
 FIRST_ANSWER_SECONDS = 0.3  # so that a new territory on a near remote can be started at once
 
 Arguments = ParamSpec("Arguments")
@@ -35,7 +35,7 @@ def patiently(write: Callable[Arguments, Result], *args: Arguments.args, **kwarg
     for _ in range(2 * settings.KINGDOM_LEASE_SECONDS):
         with suppress(*OUTAGE):
             return write(*args, **kwargs)
-        time.sleep(0.5)
+        time.sleep(REST_SECONDS)
     return write(*args, **kwargs)
 
 

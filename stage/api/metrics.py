@@ -32,7 +32,7 @@ class Ledger(Collector):
         yield CounterMetricFamily("kingdom_tokens", "Tokens that agents have spent", spent["tokens"] or 0)
         yield CounterMetricFamily("kingdom_cost_usd", "Cost that agents have reported", spent["cost"] or 0)
         yield GaugeMetricFamily("kingdom_needs", "Things that wait for a person", attention().total)
-        yield _gauge("tasks", "Tasks", "column", {lane.value: count for lane, count in LaneCount.objects.of().items()})
+        yield _gauge("tasks", "Tasks", "column", LaneCount.objects.of())
         yield _gauge("executions", "Live executions", "state", {state: live[state] for state in LIVE})
         for key in ("slots", "executions"):
             yield _gauge(f"runner_{key}", f"Its {key}", "runner", {name: each[key] for name, each in runners.items()})

@@ -22,6 +22,7 @@ from stage.contract.fields import (
     Many,
     Moment,
     Name,
+    Named,
     Switch,
     Text,
     Whole,
@@ -85,23 +86,24 @@ class Autopilot(Fields):
         return {"rework": 2 if given.get("rework") is None else given["rework"], "accept": given.get("accept", False)}
 
 
+def _require_different(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise serializers.ValidationError("must have different names")
+
+
 class Checked(Body):
     checks = Many(Check(), 50)
 
     def validate_checks(self, checks: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        if len({check["name"] for check in checks}) < len(checks):
-            raise serializers.ValidationError("must have different names")
+        _require_different([check["name"] for check in checks])
         return checks
 
 
-class Tag(Group):
+class Tag(Named):
     """A name alone stands for a tag with no hint."""
 
     name = Text(32, required=True)
     prompt_prefix = Text(200)
-
-    def to_internal_value(self, data: Any) -> Any:
-        return super().to_internal_value({"name": data} if isinstance(data, str) else data)
 
 
 class Content(Checked):
@@ -120,8 +122,7 @@ class Content(Checked):
     depends_on = Many(Name(required=True), 200)
 
     def validate_tags(self, tags: list[dict[str, str]]) -> list[dict[str, str]]:
-        if len({tag["name"].casefold() for tag in tags}) < len(tags):
-            raise serializers.ValidationError("must have different names")
+        _require_different([tag["name"].casefold() for tag in tags])
         return tags
 
     def validate_depends_on(self, task_ids: list[str]) -> list[str]:

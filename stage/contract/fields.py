@@ -167,6 +167,13 @@ class Group(Fields):
         return {name: value for name, value in read.items() if value not in (None, [])}
 
 
+class Named(Group):
+    """Its name alone may stand for it."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value({"name": data} if isinstance(data, str) else data)
+
+
 def _problems(detail: Any, at: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(detail, dict):
         for key, inner in detail.items():

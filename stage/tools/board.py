@@ -15,7 +15,7 @@ from governance.rules.permissions import Permission
 from governance.rules.states import FINAL, Lane, Role, TaskStatus
 from stage.contract import shapes
 from stage.contract.commands import COMMANDS
-from stage.contract.fields import Fields, Group, Many, Name, Switch, Text, Whole, Word
+from stage.contract.fields import Fields, Many, Name, Named, Switch, Text, Whole, Word
 from stage.contract.shapes import Shape
 from stage.tools.base import Declined, Tool, schema_of, without_blanks
 
@@ -53,12 +53,9 @@ class Listing(Fields):
     limit = Whole(1, 200)
 
 
-class Tag(Group):
+class Tag(Named):
     name = Name(required=True)
     promptPrefix = Name()
-
-    def to_internal_value(self, data: Any) -> Any:
-        return super().to_internal_value({"name": data} if isinstance(data, str) else data)
 
 
 class Rule(Fields):
@@ -184,7 +181,7 @@ def _list(caller: Caller, limit: int | None = None, **asked: Any) -> Shape:
         "sessionDefaultPermission": settings.KINGDOM_PERMISSION_BASELINE,
         "runningSessions": Execution.objects.held().count(),
         "armedSchedules": Task.objects.filter(next_run_at__isnull=False).count(),
-        "counts": {lane.value: count for lane, count in LaneCount.objects.of().items()},
+        "counts": LaneCount.objects.of(),
     }
     total = found.count() if any(asked.values()) else sum(board["counts"][each] for each in Lane)
     return {"board": board, "total": total, "count": len(tasks), "tasks": tasks}

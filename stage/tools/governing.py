@@ -97,7 +97,7 @@ def _status() -> Shape:
         "kingdom": shapes.kingdom(Kingdom.objects.get()),
         "revision": Event.objects.revision(),
         "auth": shapes.auth(),
-        "counts": {lane.value: count for lane, count in LaneCount.objects.of().items()},
+        "counts": LaneCount.objects.of(),
         "liveExecutions": Execution.objects.live().count(),
         "waitingForAPerson": attention().total,
     }

@@ -1,8 +1,8 @@
 """The home page: the stage, what needs a person, and the board."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
@@ -22,7 +22,7 @@ CARDS, TAGS, ARCHIVED, FEW = 10, 200, 50, 1000
 ACTIVITY_MS = 2000  # what a worker is doing changes with no event
 
 
-Counts = dict[Lane | Shelf, int]
+Counts = dict[str, int]
 
 
 class Column(NamedTuple):
@@ -83,7 +83,7 @@ def _columns(request: HttpRequest, chosen: dict[str, str], everything: Counts) -
     is_narrowed = any(value for name, value in chosen.items() if name != "territory")
     # Where few match, they are read once, and sorted into columns here.
     few = list(found.order_by().values_list("lane", "pk", "changed_seq")[: FEW + 1]) if is_narrowed else None
-    counts: Mapping[Any, int]
+    counts: Counts
     if few is None:
         counts = LaneCount.objects.of(exact["territory"]) if exact["territory"] else everything
     elif few[FEW:]:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from datetime import datetime
@@ -39,6 +40,7 @@ NOTE_FIRST_TASK = """window.shown = new Promise((shown) => {
     requestAnimationFrame(look);
 })"""
 WITH_YARDSTICKS = (sys.executable, str(ROOT / "tests/bench/bare.py"))
+PLAIN_SANDBOX = ("bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 MCP = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
 
 
@@ -67,7 +69,8 @@ class Timed:
         self.server.worker = self.worker
         self.server.use(CLOCK_WORKER)
         files = {f"src/part{number // 20}/file{number}.py": phrase(50, 400) for number in range(200)}
-        self.repo_id = self.server.territory("Repo", make_repo(folder / f"repo-{size}", files))
+        self.repo = make_repo(folder / f"repo-{size}", files)
+        self.repo_id = self.server.territory("Repo", self.repo)
 
     def call(self, label, path, body=None):
         headers = self.server.headers() | MCP if path.startswith(("/api", "/mcp")) else self.as_person
@@ -129,6 +132,7 @@ class Timed:
             for name in ("task", "execution", "event"):
                 self.call(f"Admin: {name} list", f"/admin/governance/{name}/")
             self.launch("`start` to the worker running, new worktree")
+            self.add_a_plain_worktree()
             self.examine()
         if number % 15 == 0:
             for words in (["status"], ["list"], ["show", random.choice(self.known)]):
@@ -145,6 +149,12 @@ class Timed:
         task_id = self.server.assigned(territory_id=self.repo_id)
         began = time.time()
         self.times[label].append(float(self.server.attempt(task_id)["resultSummary"]) - began)
+
+    def add_a_plain_worktree(self):
+        name, began = uuid.uuid4().hex, time.perf_counter()
+        git(self.repo, "worktree", "add", "--quiet", "-b", name, self.repo.with_name(name))
+        subprocess.run([*PLAIN_SANDBOX, "true"], check=True)
+        self.times["Yardstick: plain `git worktree add`, then `bwrap true`"].append(time.perf_counter() - began)
 
     def examined(self, territory_id):
         """A task, and the time of each of its events. That is the log's own clock, so there is no polling in it."""
