@@ -2,6 +2,7 @@
 
 import os
 import sys
+from io import TextIOWrapper
 
 from kingdom_site.client import commands
 
@@ -10,6 +11,8 @@ HIDDEN = ("runserver", "extension", "web")
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack letters that a title has
     if arguments == ["--version"]:
         from importlib.metadata import version
 

@@ -228,6 +228,7 @@ def test_a_cut_foreign_or_newer_file_is_refused_with_the_cause_and_changes_nothi
         (database("DELETE FROM territories"), "not there"),
         (json.dumps(BOARD).encode()[:-9], "cut or not JSON"),
         (json.dumps(ledger(schema=7)).encode(), "newer dsh-task-board"),
+        (json.dumps(ledger(schema="4")).encode(), "schemaVersion"),
         (b'{"name": "left-pad"}', "neither a ledger"),
         (b'[{"name": "Ada"}]', "Nothing in this file is a task"),
         (b"[" * 100_000, "cut or damaged"),

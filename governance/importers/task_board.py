@@ -37,10 +37,10 @@ NO_PLACE = "These keys have no place in Kingdom. Each task's first event keeps t
 
 def read(document: object, report: Report) -> Source:
     ledger = {"schemaVersion": 2, "tasks": document} if isinstance(document, list) else document
-    if not (
-        isinstance(ledger, dict) and type(ledger.get("schemaVersion")) is int and type(ledger.get("tasks")) is list
-    ):
+    if not (isinstance(ledger, dict) and type(ledger.get("tasks")) is list):
         raise unfit("This JSON is neither a ledger of dsh-task-board nor its browser's list of tasks.")
+    if type(ledger.get("schemaVersion")) is not int:
+        raise unfit("The ledger's schemaVersion is missing, or is not a whole number.")
     if (schema := ledger["schemaVersion"]) > NEWEST:
         raise unfit(f"A newer dsh-task-board wrote this ledger (schema {schema}). Kingdom reads up to schema {NEWEST}.")
     reader = Reader(ledger, report)
