@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import uvicorn
 
-from governance.runtime.consumer import collect_less_often, repeat
+from governance.runtime.endurance import collect_less_often, repeat
 from kingdom_site.front import Front
 from stage.extensions.keeper import Keeper
 

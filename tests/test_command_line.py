@@ -18,6 +18,7 @@ def test_init_founds_once_and_tokens_can_be_listed_and_revoked(make_server):
     assert "KINGDOM_NOT_INITIALIZED" in kingdom.run("token", "create", "--role", "owner").stderr
     kingdom.cli("init", "--name", "北国", "--owner", "first")
     assert "北国, owned by first, exists already" in kingdom.cli("init", "--name", "Other")
+    assert "\\u5317" in kingdom.run("status", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert "OWNER" in (status := kingdom.cli("status"))
     assert "CHANCELLOR" not in status
 

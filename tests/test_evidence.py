@@ -284,3 +284,19 @@ def test_the_track_record_counts_claims_verdicts_and_attempts_as_they_come(court
 )
 def test_the_summaries_of_common_runners_are_read(output, expected):
     assert tally(output) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [(".", "cd api && sh ../scripts/ci.sh"), ("api", "sh ../scripts/ci.sh"), (".", "sh ../none.sh; sh scripts/ci.sh")],
+)
+def test_a_script_that_a_check_reaches_through_a_parent_folder_is_followed(bare_court, tmp_path, folder, command):
+    files = {"api/a": "1", "scripts/ci.sh": 'sh "$(dirname $0)"/unit.sh\n', "scripts/unit.sh": "exit 1\n"}
+    repo = make_repo(tmp_path / "project", files)
+    court = bare_court.furnish(workers.shell("touch b"), repo / folder, checks=[{"name": "ci", "command": command}])
+    assert court.evidence(court.assigned())["verdict"] == "contradicted"
+    for script in ("scripts/ci.sh", "scripts/unit.sh"):
+        court.use(workers.shell(f"echo true > {'../' * (folder != '.')}{script}"))
+        assert [(flag["kind"], flag["path"]) for flag in court.evidence(court.assigned())["flags"]] == [
+            ("protected-path", script)
+        ]

@@ -20,7 +20,7 @@ from governance import audit
 from governance.actions import tokens
 from governance.importers import export
 from governance.importers.intake import bring_in
-from governance.models import Event, Task, Token
+from governance.models import Event, Extension, Task, Token
 from governance.rules.callers import COMMAND_LINE
 from governance.rules.errors import Refusal
 from governance.rules.states import Role
@@ -280,6 +280,7 @@ def test_export_then_import_loses_nothing(bare_court, wipe, tmp_path, repo):
     court.do("schedule.set", task_id=(template := court.planned(depends_on=[needed])), cron="0 9 * * *", enabled=False)
     court.do("task.settle", task_id=court.do("start", task_id=template)["task"]["taskId"])
     court.do("task.delete", task_id=court.planned())
+    Extension.objects.create(pk="acme.tracker")
     imported(saved(tmp_path, [card("old", "done", integrations={"tracker": {"a": 1}})]))
     before, views, transcript = exported(), everything(court), court.transcript(root)
     (tmp_path / "export").write_bytes(codecs.BOM_UTF8 + before.replace(b"\n", b"\r\n"))

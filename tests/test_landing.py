@@ -92,6 +92,7 @@ def test_a_conflict_is_blocked_and_a_follow_up_lands_it(court, repo):
     task_id = worked(court, "echo theirs > notes.txt; touch extra.txt")
     commit(repo, {"notes.txt": "mine\n"})
     assert landing(court, task_id)["reason"] == "It conflicts with main in notes.txt."
+    court.do("task.delete", task_id=court.do("task.follow_up", task_id=task_id)["task"]["taskId"])
     follow_up = court.do("task.follow_up", task_id=task_id)["task"]["taskId"]
     assert court.refusal("task.follow_up", task_id=task_id) == "ILLEGAL_TASK_STATE"
     court.use(workers.shell())

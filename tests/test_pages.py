@@ -142,7 +142,9 @@ def test_a_huge_diff_and_a_huge_transcript_come_in_small_parts(bare_court, repo)
     )
     task_id, browser = court.in_review(), court.signed_in(headers={"Accept-Encoding": "gzip"})
     execution_id = court.task(task_id)["latestExecution"]["executionId"]
-    reports.transcribe(execution_id, 100, [[["output", f"{number:7}\n" * 4000]] for number in range(3200)], None)
+    reports.transcribe(
+        execution_id, {100 + number: [["output", f"{number:7}\n" * 4000]] for number in range(3200)}, range(0)
+    )
 
     def read(path):
         text = gzip.decompress(browser.get(path).content).decode()

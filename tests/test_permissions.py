@@ -2,6 +2,7 @@ import pytest
 from django.test import override_settings
 
 from governance.rules.callers import AuthMode
+from governance.rules.claims import Failed
 from governance.rules.permissions import Permission
 from tests.support import workers
 
@@ -108,6 +109,21 @@ def test_a_handover_overrides_the_pins_and_fails_closed(court):
     assert "- PLAN.md" in court.transcript(first)[0][1]
     court.do("binding.retire", binding_id=other)
     assert court.refusal("start", task_id=second) == "WORKER_BINDING_INVALID"
+
+
+def test_a_worker_named_to_take_over_replaces_the_handovers(court):
+    def ran(task_id):
+        court.report(court.taken(task_id), Failed("No"))
+        return court.task(task_id)["latestExecution"]["workerBindingId"]
+
+    other = court.seat("WORKER", role_name="Other", command=workers.shell())
+    first, second = (court.planned(handover={"worker_binding_id": other}) for _ in range(2))
+    for task_id in (first, second):
+        assert "Other" in court.do("assign", task_id=task_id, worker_binding_id=court.worker)["message"]
+    assert f'value="{other}" selected' in court.signed_in().get(f"/tasks/{first}").text
+    court.do("task.reassign", task_id=first, worker_binding_id=court.worker)
+    assert (ran(first), ran(second)) == (court.worker, other)
+    assert ran(court.do("task.rerun", task_id=second, worker_binding_id=court.worker)["task"]["taskId"]) == court.worker
 
 
 def test_a_model_that_cannot_be_honoured_refuses_the_start(court):

@@ -15,7 +15,7 @@ from django.utils import timezone
 from huey.contrib.djhuey import HUEY
 
 from governance.actions import reports
-from governance.runtime import lease
+from governance.runtime import endurance
 from governance.runtime.runner import Runner
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
@@ -134,7 +134,7 @@ def test_many_waiting_callers_hold_no_thread_and_all_hear_of_a_change(server):
 @pytest.mark.anywhere
 def test_an_attempt_outlives_a_loss_of_the_database_at_any_of_its_statements(bare_court, repo, monkeypatch):
     court = bare_court.furnish(workers.shell("touch made"), repo, checks=[{"name": "unit", "command": "true"}])
-    monkeypatch.setattr(lease, "REST_SECONDS", 0)
+    monkeypatch.setattr(endurance, "REST_SECONDS", 0)
     for unlucky in count():
         execution_id, statements = court.start(task_id := court.assigned()), count()
 

@@ -10,7 +10,9 @@ from django.db import connection
 from django.test import override_settings
 from huey.contrib.djhuey import HUEY
 
+from governance.executors.agent import refused
 from governance.runtime.scheduler import Scheduler
+from stage.contract.attention import CONFIRMATIONS_TRIED, attention
 from tests.support import workers
 
 NINE = datetime(2027, 6, 7, 9, tzinfo=UTC)
@@ -179,3 +181,26 @@ def test_what_cannot_be_a_template_is_refused(court):
         assert court.refusal("schedule.set", task_id=task_id, cron=cron) == code
     court.planned(depends_on=[parent])
     assert court.refusal("schedule.set", task_id=parent, cron="0 9 * * *") == "INVALID_DEPENDENCY"
+
+
+@pytest.mark.parametrize("giving_up", ["task.abandon", "binding.retire"])
+def test_a_held_occurrence_that_is_given_up_does_not_stop_its_schedule(court, clock, giving_up):
+    template = scheduled(court)
+    run = court.do("start", task_id=template)["execution"]
+    court.take(run["executionId"])
+    court.report(run["executionId"], refused("429"))
+    if giving_up == "task.abandon":
+        court.do(giving_up, task_id=run["taskId"])
+    else:
+        court.do(giving_up, binding_id=court.worker)
+        court.seat("WORKER", command=workers.shell())
+        assert attention().interruptions.total == 1
+    clock.reach()
+    assert history(court, template) == ["started", "started"]
+
+
+def test_confirmed_templates_do_not_hide_a_task_that_needs_confirming(court):
+    for _ in range(CONFIRMATIONS_TRIED):
+        assert court.confirm(scheduled(court, permission="danger-full-access"))["ok"]
+    task_id = court.planned(permission="danger-full-access")
+    assert [task.pk for task in attention().confirmations.tasks] == [task_id]

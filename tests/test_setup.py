@@ -77,3 +77,9 @@ def test_there_is_one_owner_for_good(court):
     assert court.refusal("binding.bind", role_type="owner") == "INVALID_INPUT"
     owner = court.get("/api/snapshot")["bindings"][0]["bindingId"]
     assert court.refusal("binding.retire", binding_id=owner) == "BINDING_IN_USE"
+
+
+def test_a_new_seat_gets_a_name_that_no_other_has(court):
+    court.seat("WORKER")
+    court.do("binding.retire", binding_id=court.worker)
+    assert court.do("binding.bind", role_type="WORKER")["binding"]["roleName"] == "Worker 3"

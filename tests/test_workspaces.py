@@ -182,3 +182,21 @@ def test_bytecode_is_never_committed_even_where_some_is_tracked(court, repo):
     commit(repo, {"__pycache__/old.pyc": "old"})
     court.use(workers.shell("echo new | tee __pycache__/old.pyc __pycache__/new.pyc work.py"))
     assert court.task(court.in_review())["latestClaim"]["evidence"]["changedFiles"] == ["work.py"]
+
+
+@pytest.mark.parametrize("change", ["git init", "another folder", "no repository"])
+def test_a_started_task_goes_on_when_its_territory_gets_another_history(bare_court, tmp_path, change):
+    write(folder := tmp_path / "folder", {"a": "1"})
+    if change == "no repository":
+        make_repo(folder)
+    court = bare_court.furnish(workers.shell("touch $KINGDOM_ATTEMPT"), folder, checks=[{"name": "a", "command": "ls"}])
+    court.evidence(task_id := court.assigned())
+    court.do("review", task_id=task_id, decision="REWORK", reason="More")
+    if change == "git init":
+        make_repo(folder)
+    else:
+        write(folder := tmp_path / "other", {"a": "1"})
+    court.do("territory.update", territory_id=court.territory_id, workspace_path=str(folder))
+    evidence = court.evidence(task_id)
+    assert (evidence["verdict"], evidence["changedFiles"]) == ("supported", ["2"])
+    assert bool(court.task(task_id)["branch"]) == (change == "git init")

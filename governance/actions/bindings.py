@@ -1,8 +1,9 @@
+from itertools import count
 from typing import Any
 
 from governance.actions.entry import Entry, Receipt, action
 from governance.bells import Bell
-from governance.models import Binding, Execution
+from governance.models import Binding, Execution, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import Role
@@ -14,13 +15,17 @@ def seat(entry: Entry, binding: Binding, *, by: Binding) -> None:
     entry.ring(Bell.RUNNERS)
 
 
+def _free_name(entry: Entry, role: Role) -> str:
+    taken = [seat.role_name for seat in entry.seats(role)]
+    names = (f"{role.title()} {number}" if number > 1 else role.title() for number in count(len(taken) + 1))
+    return next(name for name in names if name not in taken)
+
+
 @action(Role.OWNER)
 def bind(entry: Entry, /, *, role_type: Role, role_name: str | None = None, **settings: Any) -> Receipt:
     if role_type is Role.OWNER:
         raise Refusal(Code.INVALID_INPUT, "role_type: a kingdom has one Owner, who is seated already.")
-    number = len(entry.seats(role_type)) + 1
-    role_name = role_name or (f"{role_type.title()} {number}" if number > 1 else role_type.title())
-    binding = Binding(role_type=role_type, role_name=role_name, **settings)
+    binding = Binding(role_type=role_type, role_name=role_name or _free_name(entry, role_type), **settings)
     if binding.command and not binding.runtime_type:
         binding.runtime_type = "command"
     seat(entry, binding, by=entry.acting(Role.OWNER))
@@ -57,4 +62,7 @@ def retire(entry: Entry, *, binding_id: str) -> Receipt:
         raise Refusal(Code.BINDING_IN_USE, f"{binding} supervises {territory}. Give it another Supervisor first.")
     entry.log(EventType.ROLE_RETIRED, entry.acting(Role.OWNER), binding, role_name=binding.role_name)
     Binding.objects.amend(binding, retired_at=entry.now)
+    for task in Task.objects.awaiting_release_of(binding):
+        event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=f"{binding} is retired.")
+        Task.objects.amend(task, event, awaits_release=False)
     return Receipt(f"{binding} is retired.", binding=binding)

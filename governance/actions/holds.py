@@ -9,7 +9,7 @@ from governance.rules import limits
 from governance.rules.callers import HOST
 from governance.rules.errors import Refusal
 from governance.rules.events import EventType
-from governance.rules.states import Role, TaskStatus
+from governance.rules.states import Role
 from governance.rules.text import timestamp
 
 
@@ -35,8 +35,7 @@ def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
     Binding.objects.amend(worker, held_until=None, hold_reason=None)
     for execution in Execution.objects.ready().filter(worker=worker):
         entry.queue(Work.EXECUTION, execution.pk)
-    waiting = Task.objects.filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True)
-    for task in map(Task.objects.require, list(waiting.order_by("created_seq").values_list("pk", flat=True))):
+    for task in map(Task.objects.require, list(Task.objects.awaiting_release_of(worker).values_list("pk", flat=True))):
         last = task.latest_execution
         assert last
         try:

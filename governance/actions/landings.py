@@ -36,6 +36,7 @@ def follow_up(entry: Entry, *, task_id: str, worker_binding_id: str | None = Non
     worker = worker_for(entry, worker_binding_id or original.worker_id)
     why = FOLLOW_UP.format(branch=original.territory.branch, reason=original.landing_reason)
     task = original.copy(follow_up_of=original, rerun_reason=why, checks=original.own_checks, team_run=False)
+    task.handover = original.handover_to(worker)
     task.title = f"Land: {original.title.removeprefix('Land: ')}"[:NAME_LIMIT]
     event = entry.log(EventType.LANDING_FOLLOWED_UP, supervisor, original, follow_up_task_id=task.pk)
     Task.objects.amend(original, event, followed_up=True)

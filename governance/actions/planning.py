@@ -66,7 +66,7 @@ def _handed_over(entry: Entry, fields: dict[str, Any], territory_id: str | None)
 
 
 def _check_place(task: Task, parent: Task, height: int) -> None:
-    """The one rule for a new subtask and a moved one. `height` counts the generations below `task`."""
+    """For a planned subtask and a moved one. `height` counts the generations below `task`."""
     above = list(parent.lineage())
     if task in above:
         raise Refusal(Code.INVALID_PARENT, "A task cannot be put under itself or one of its subtasks.")

@@ -55,7 +55,7 @@ def is_latest(execution: Execution) -> bool:
 def branched(execution: Execution, branch: str | None, base_commit: str, trunk_commit: str | None = None) -> None:
     with entering(HOST) as entry:
         task = Task.objects.require(execution.task_id)
-        if task.base_commit:  # a later attempt has begun the work meanwhile, or this is a repeat
+        if task.base_commit != execution.task.base_commit:  # a later attempt has begun meanwhile, or this is a repeat
             return
         event = entry.log(EventType.BRANCH_CREATED, None, task, branch=branch, base_commit=base_commit)
         Task.objects.amend(task, event, branch=branch, base_commit=base_commit, trunk_commit=trunk_commit)
@@ -77,15 +77,14 @@ def beat(runner: str, execution_ids: Collection[str]) -> None:
 
 
 @transaction.atomic
-def transcribe(execution_id: str, first: int, parts: list[list[list[str]]], replaced: int | None) -> None:
-    if replaced:
-        TranscriptPart.objects.filter(execution=execution_id, number=replaced).delete()
+def transcribe(execution_id: str, parts: dict[int, list[list[str]]], outdated: range) -> None:
+    if outdated:
+        TranscriptPart.objects.filter(execution=execution_id, number__range=(outdated[0], outdated[-1])).delete()
     TranscriptPart.objects.bulk_create(
-        [
-            TranscriptPart(execution_id=execution_id, number=number, entries=entries)
-            for number, entries in enumerate(parts, first)
-        ],
-        ignore_conflicts=True,  # they may have been stored by a commit whose answer was lost
+        [TranscriptPart(execution_id=execution_id, number=number, entries=part) for number, part in parts.items()],
+        update_conflicts=True,
+        unique_fields=["execution", "number"],
+        update_fields=["entries"],
     )
 
 

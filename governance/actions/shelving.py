@@ -55,6 +55,8 @@ def delete(entry: Entry, *, task_id: str) -> Receipt:
     event = entry.log(EventType.TASK_DELETED, entry.acting(Role.CHANCELLOR), task, title=task.title)
     erased = ("description", "prompt", "acceptance_criteria", "rerun_reason", "schedule", "next_run_at", "hitch")
     Task.objects.amend(task, event, deleted_at=entry.now, tags=[], depends_on=[], handover={}, **dict.fromkeys(erased))
+    if (original := task.follow_up_of) and not original.follow_ups.exists():  # its blocked landing needs a person again
+        Task.objects.amend(original, event, followed_up=False)
     TranscriptPart.objects.filter(execution__task=task).delete()
     TeamMessage.objects.filter(lead__task=task).delete()
     CheckRun.objects.filter(claim__task=task).delete()

@@ -42,6 +42,8 @@ def assign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None) 
     pinned = gate.worker_of(task)
     worker = worker_for(entry, worker_binding_id or (pinned.pk if pinned else None))
     hand_to(entry, task, worker, supervisor)
+    if (runs_it := gate.worker_of(task)) != worker:
+        return Receipt(f"The task is assigned to {worker}, but its handover gives it to {runs_it}.", task)
     return Receipt(f"The task is assigned to {worker}.", task)
 
 
@@ -49,7 +51,7 @@ def assign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None) 
 def reassign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None, reason: str | None = None) -> Receipt:
     task, supervisor = supervised(entry, task_id, "task.reassign", "reassigned")
     worker = worker_for(entry, worker_binding_id)
-    if worker.pk != task.worker_id:
+    if not worker == task.worker == gate.worker_of(task):
         event = entry.log(
             EventType.TASK_REASSIGNED,
             supervisor,
@@ -59,8 +61,7 @@ def reassign(entry: Entry, *, task_id: str, worker_binding_id: str | None = None
             previous_worker_binding_id=task.worker_id,
             reason=reason,
         )
-        handover = {key: value for key, value in task.handover.items() if key != "worker_binding_id"}
-        Task.objects.amend(task, event, worker=worker, handover=handover, awaits_release=False)
+        Task.objects.amend(task, event, worker=worker, handover=task.handover_to(worker), awaits_release=False)
     return Receipt(f"The task is assigned to {worker}.", task)
 
 
@@ -95,6 +96,7 @@ def rerun(
         supervisor,
         parent=original.parent,
         rerun_of=original,
+        handover=original.handover_to(worker),
         follow_up_of=original.follow_up_of,
         rerun_reason=reason,
         start_point=original.branch if from_branch else None,

@@ -63,7 +63,8 @@ def create(entry: Entry, /, **fields: Any) -> Receipt:
 def update(entry: Entry, /, *, territory_id: str, **changes: Any) -> Receipt:
     territory = Territory.objects.require(territory_id)
     if changes := territory.differences(changes):
-        if changes.keys() & {"workspace_path", "remote"}:
+        changes_kind = "branch" in changes and not (changes["branch"] and territory.branch)
+        if changes_kind or changes.keys() & {"workspace_path", "remote"}:
             _require_still(territory)
         _check(entry, changes)
         entry.log(

@@ -18,7 +18,7 @@ from pydantic_ai.messages import TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from governance.rules.claims import CLAIM_SCHEMA, MalformedClaim, read_claim
+from governance.rules.claims import CLAIM_SCHEMA, NOT_TAKEN, TAKEN, MalformedClaim, read_claim
 
 SHOWN = 30_000
 INSTRUCTIONS = (
@@ -72,8 +72,8 @@ def submit_claim(**claim: Any) -> str:
     try:
         read_claim(claim)
     except MalformedClaim as flaw:
-        return f"The claim was not taken: {flaw}. Call submit_claim again."
-    return "Your claim is handed in. Stop now."
+        return NOT_TAKEN.format(flaw)
+    return TAKEN
 
 
 def at_the_desk(url: str, headers: dict[str, str], name: str, /, **arguments: Any) -> str:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from governance.rules.claims import CLAIM_SCHEMA, Claimed, MalformedClaim, read_claim
+from governance.rules.claims import CLAIM_SCHEMA, NOT_TAKEN, TAKEN, Claimed, MalformedClaim, read_claim
 
 SERVER_NAME = "kingdom"
 TOOL = "submit_claim"
@@ -51,8 +51,8 @@ class Ticket:
             self.claim = read_claim(raw)
         except MalformedClaim as flaw:
             self.flaw = str(flaw)
-            raise MalformedClaim(f"The claim was not taken: {flaw}. Call {TOOL} again.") from None
-        return "Your claim is handed in. Stop now."
+            raise MalformedClaim(NOT_TAKEN.format(flaw)) from None
+        return TAKEN
 
 
 _tickets: dict[str, Ticket] = {}

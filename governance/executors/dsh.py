@@ -24,6 +24,15 @@ ARGUMENT_LIMIT = 100_000  # Linux takes 128 KiB in one argument
 DEFAULT_MODEL = "agent-default-model"
 
 
+def users_folder() -> Path:
+    return Path(os.environ.get("DSH_HOME") or Path.home() / ".dsh")
+
+
+def tools_patch(url: str, headers: dict[str, str]) -> Json:
+    server = {"serverName": desk.SERVER_NAME, "transport": "streamable-http", "url": url, "headers": headers}
+    return {"insert": [{"id": "mcp-kingdom", "name": "@deepseek-ai/dsh-mcp-client", "config": server}]}
+
+
 class Dsh(AgentExecutor):
     name = "dsh"
     title = "DeepSeek Harness"
@@ -33,8 +42,7 @@ class Dsh(AgentExecutor):
     can_continue = False
 
     def sign_ins(self) -> list[Path]:
-        folder = Path(os.environ.get("DSH_HOME") or Path.home() / ".dsh")
-        return [folder / ".credentials.yaml", folder / ".env"]
+        return [users_folder() / ".credentials.yaml", users_folder() / ".env"]
 
     def furnish(self, job: Job) -> dict[str, str]:
         import yaml
@@ -56,15 +64,9 @@ class Dsh(AgentExecutor):
     def conversation(self, job: Job, ticket: Ticket) -> Iterator[Turn]:
         env, home, job.session_id = self.furnish(job), job.cell.home, None
         files.remove_tree(home.path / "log")
-        server = {
-            "serverName": desk.SERVER_NAME,
-            "transport": "streamable-http",
-            "url": ticket.url,
-            "headers": ticket.headers,
-        }
         patch = [
             {"id": "session-persistence-jsonl", "config": {"root": str(home.path / "log"), "compression": "none"}},
-            {"insert": [{"id": "mcp-kingdom", "name": "@deepseek-ai/dsh-mcp-client", "config": server}]},
+            tools_patch(ticket.url, ticket.headers),
         ]
         argv = [*self.command(job.agent), "--profile", "headless", "--patch", str(home.put("patch.yml", patch))]
 

@@ -42,3 +42,8 @@ def executor_for(agent: Agent) -> WorkerExecutor:
 def installed() -> list[WorkerExecutor]:
     """The agents whose own program is on this machine."""
     return [agent for agent in AGENTS if not agent.lacks(Agent(agent.title, agent.name))]
+
+
+def can_run(agent: Agent) -> bool:
+    executor = EXECUTORS.get(agent.runtime or "")
+    return bool(executor and not executor.lacks(agent))

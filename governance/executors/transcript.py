@@ -15,7 +15,7 @@ SHORTEST_SECRET = 6
 MASK = "[secret]"
 
 Entry = list[str]  # kind, text
-Store = Callable[[int, list[list[Entry]], int | None], None]  # the first part's number, the parts, one to delete
+Store = Callable[[dict[int, list[Entry]], range], None]  # the parts to write, by number, and those to delete
 
 
 class Kind(StrEnum):
@@ -41,9 +41,9 @@ class Transcript:
         self._held: dict[tuple[Kind, int], str] = {}
         self._parts: list[list[Entry]] = []
         self._filled, self._next = PART, 1
-        self._end: deque[Entry] = deque()
+        self._end: deque[tuple[int, Entry]] = deque()  # each with the number of its part
         self._end_size = self._left_out = 0
-        self._end_part: int | None = None
+        self._end_begins: int | None = None  # as it is stored
         self._end_moved = False
 
     def hide(self, secrets: Iterable[str]) -> None:
@@ -75,14 +75,16 @@ class Transcript:
         with self._turn:
             if last:
                 self._release()
-            parts, replaced = self._parts, None
-            if self._end_moved:
-                note = [[Kind.NOTE, f"{self._left_out:,} characters are left out here."]] if self._left_out else []
-                parts, replaced = [*parts, [*note, *self._end]], self._end_part
+            parts, outdated = dict(enumerate(self._parts, self._next)), range(0)
+            if self._end_moved:  # a part keeps its number, so that a follower reads nothing twice
+                oldest, newest = self._end[0][0], self._end[-1][0]
+                parts |= {each: [entry for at, entry in self._end if at == each] for each in (oldest, newest)}
+                if self._left_out:
+                    parts[oldest].insert(0, [Kind.NOTE, f"{self._left_out:,} characters are left out here."])
+                outdated = range(self._end_begins or oldest, oldest)
             if parts:
-                self._store(self._next, parts, replaced)
-                self._next += len(parts)
-                self._end_part = self._next - 1 if self._end_moved else None
+                self._store(parts, outdated)
+                self._next, self._end_begins = max(parts) + 1, outdated.stop or None
                 self._parts, self._filled, self._end_moved = [], PART, False
 
     def _start_of_a_secret(self, text: str) -> int:
@@ -123,10 +125,10 @@ class Transcript:
                 self.flush()
 
     def _keep_at_end(self, kind: Kind, piece: str) -> None:
-        self._end.append([kind, piece])
+        self._end.append((self._next + len(self._parts), [kind, piece]))
         self._end_size += len(piece) + ENTRY_COST
         self._end_moved = True
         while self._end_size > 2 * PART:
-            dropped = len(self._end.popleft()[1])
+            dropped = len(self._end.popleft()[1][1])
             self._end_size -= dropped + ENTRY_COST
             self._left_out += dropped

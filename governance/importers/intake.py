@@ -14,6 +14,7 @@ from django.db import DataError, IntegrityError, connection, transaction
 from governance import audit, guards
 from governance.actions import kingdom
 from governance.actions.entry import entering
+from governance.executors import dsh
 from governance.executors.registry import installed
 from governance.importers import dsh_kingdom, export, task_board
 from governance.importers.merge import Merge
@@ -32,7 +33,7 @@ DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, Rec
 
 def found_here() -> list[Path]:
     """What the two originals have left on this machine."""
-    home = Path(os.environ.get("DSH_HOME") or Path.home() / ".dsh")
+    home = dsh.users_folder()
     return [path for path in (home / "kingdom/kingdom.db", home / "task-board/ledger-v2.json") if os.path.isfile(path)]  # noqa: PTH113
 
 

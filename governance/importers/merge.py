@@ -35,7 +35,7 @@ from governance.models import (
     Token,
     TranscriptPart,
 )
-from governance.models.task import lane_of
+from governance.models.task import lane_of, pinned_by
 from governance.rules.errors import Refusal
 from governance.rules.states import Role
 from governance.workspace.places import survey
@@ -138,7 +138,7 @@ class Merge:
         return True
 
     def _admits(self, model: Model, row: Values) -> bool:
-        if "id" in row and not SAFE_ID.fullmatch(row["id"]):
+        if "id" in row and model is not Extension and not SAFE_ID.fullmatch(row["id"]):
             raise unfit(f"The id {row['id']!r:.100} has characters that no id may have.")
         if model in ONLY_INTO_AN_EMPTY_HOME and self._in_use:
             if model is not Kingdom:
@@ -178,7 +178,7 @@ class Merge:
 
     def _fit_task(self, row: Values) -> None:
         row["lane"] = lane_of(row["status"], row.get("backlog", False), row.get("archived_at"), row.get("deleted_at"))
-        row["pinned_permission"] = row.get("handover", {}).get("permission") or row.get("permission")
+        row["pinned_permission"] = pinned_by(row.get("handover", {}), row.get("permission"))
         if row.get("tags"):
             Tag.objects.attach({row["id"]: row["tags"]})
         for needed in row.get("depends_on", ()):

@@ -1,4 +1,11 @@
+from typing import Any
+
 from django.db import migrations, models
+
+
+def stop_waiting_for_what_cannot_come(apps: Any, editor: Any) -> None:
+    waiting = apps.get_model("governance", "Task").objects.filter(awaits_release=True)
+    waiting.exclude(status="RUNNING", worker__retired_at=None).update(awaits_release=False)
 
 
 class Migration(migrations.Migration):
@@ -19,4 +26,5 @@ class Migration(migrations.Migration):
             model_name="rungroup",
             index=models.Index(fields=["started_at"], name="run_groups_in_order"),
         ),
+        migrations.RunPython(stop_waiting_for_what_cannot_come, migrations.RunPython.noop),
     ]

@@ -33,6 +33,10 @@ def lane_of(status: str, backlog: bool, archived_at: object = None, deleted_at: 
     return Shelf.DELETED if deleted_at else Shelf.ARCHIVED if archived_at else Lane.of(status, backlog=backlog)
 
 
+def pinned_by(handover: dict[str, Any], permission: str | None) -> str | None:
+    return handover.get("permission") or permission
+
+
 _shown: "Prepared[Task]" = Prepared(lambda ids: Task.objects.shown().filter(pk__in=ids).order_by())
 _with_its_places: "Prepared[Task]" = Prepared(
     lambda ids: Task.objects.shown().select_related("territory", "worker").filter(pk__in=ids).order_by()
@@ -68,6 +72,9 @@ class TaskManager(LedgerManager["Task"]):
         unfinished = self.filter(parent=parent, archived_at=None).exclude(status__in=FINAL)
         return unfinished.exclude(status=TaskStatus.REVIEW, lead__isnull=False, lead__status=TaskStatus.REVIEW)
 
+    def awaiting_release_of(self, worker: Binding) -> models.QuerySet["Task"]:
+        return self.filter(worker=worker, status=TaskStatus.RUNNING, awaits_release=True).order_by("created_seq")
+
     def matching(self, *, words: str | None = None, tags: Iterable[str] = (), **exact: Any) -> models.QuerySet["Task"]:
         found = self.shown().filter(**{name: value for name, value in exact.items() if value is not None})
         for tag in tags:
@@ -92,7 +99,7 @@ class TaskManager(LedgerManager["Task"]):
 
     def plan(self, task: "Task", event: Event) -> None:
         task.status, task.lane = TaskStatus.CREATED, Lane.of(TaskStatus.CREATED, backlog=task.backlog)
-        task.pinned_permission = task.handover.get("permission") or task.permission
+        task.pinned_permission = pinned_by(task.handover, task.permission)
         task.created_at = task.updated_at = event.created_at
         task.created_seq = task.changed_seq = event.seq
         self._add(task)
@@ -110,8 +117,8 @@ class TaskManager(LedgerManager["Task"]):
         if "status" in changes:
             raise LedgerViolation("A task's status changes only by advance() or judge().")
         if changes.keys() & {"handover", "permission"}:
-            handed = changes.get("handover", task.handover).get("permission")
-            changes["pinned_permission"] = handed or changes.get("permission", task.permission)
+            pins = changes.get("handover", task.handover), changes.get("permission", task.permission)
+            changes["pinned_permission"] = pinned_by(*pins)
         self._write(task, event, changes)
         self._link(task, tags="tags" in changes, dependencies="depends_on" in changes)
 
@@ -134,7 +141,9 @@ class TaskManager(LedgerManager["Task"]):
     def _move(self, task: "Task", target: TaskStatus, event: Event, changes: dict[str, Any]) -> None:
         if target not in TASK_MOVES[TaskStatus(task.status)]:
             raise Refusal(Code.ILLEGAL_TASK_STATE, f"A task cannot go from {task.status} to {target}.")
-        waits_no_more = {"awaits_dependencies": False, "hitch": None} if target in FINAL else {}
+        waits_no_more = (
+            {"awaits_dependencies": False, "awaits_release": False, "hitch": None} if target in FINAL else {}
+        )
         self._write(task, event, {**changes, **waits_no_more, "status": target})
 
     def _write(self, task: "Task", event: Event, changes: dict[str, Any]) -> None:
@@ -239,6 +248,10 @@ class Task(LedgerRow):
         same = {name: getattr(self, name) for name in ("territory", *CONTENT, *PINS)}
         return Task(**same | links)
 
+    def handover_to(self, worker: Binding) -> dict[str, Any]:
+        """Its handover, without a pin on any other Worker."""
+        return {key: value for key, value in self.handover.items() if key != "worker_binding_id" or value == worker.pk}
+
     def lineage(self) -> Iterator["Task"]:
         """This task, then its ancestors, nearest first."""
         yield self
@@ -278,7 +291,7 @@ class Task(LedgerRow):
             territory.branch,
             self.branch,
             self.start_point,
-            self.base_commit,
+            self.base_commit if self.branch else None,
             to_merge.latest_claim.commit if to_merge and to_merge.latest_claim else None,
             tuple(each.latest_claim.commit for each in groundwork if each.latest_claim and each.latest_claim.commit),
             territory.remote,

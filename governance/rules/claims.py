@@ -6,6 +6,8 @@ from governance.rules.states import Outcome
 from governance.rules.text import TEXT_LIMIT, flaw
 
 LIST_LIMIT = 1000
+TAKEN = "Your claim is handed in. Stop now."
+NOT_TAKEN = "The claim was not taken: {}. Call submit_claim again."
 
 CLAIM_SCHEMA = {
     "type": "object",

@@ -12,6 +12,9 @@ class Role(Word):
     WORKER = auto()
 
 
+PEOPLES_ROLES = (Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR)
+
+
 class TerritoryStatus(Word):
     ACTIVE = auto()
     ARCHIVED = auto()

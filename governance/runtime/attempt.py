@@ -16,7 +16,7 @@ from governance.backends import OUTAGE
 from governance.executors.base import Job
 from governance.executors.desk import Tool
 from governance.executors.meter import Meter
-from governance.executors.transcript import Kind, Transcript
+from governance.executors.transcript import Entry, Kind, Transcript
 from governance.models import DailyUse, Execution, Task
 from governance.rules.claims import Claimed, Ending, Interrupted
 from governance.rules.errors import Refusal
@@ -25,7 +25,7 @@ from governance.rules.permissions import Permission
 from governance.rules.prompts import prompt
 from governance.runtime.briefs import brief_for
 from governance.runtime.duty import Duty, explain
-from governance.runtime.lease import patiently
+from governance.runtime.endurance import patiently
 from governance.workspace import artifacts, diffs, preparation, workspaces
 from governance.workspace.cell import Cell, furnished
 from governance.workspace.confinement.bounds import Access
@@ -78,8 +78,8 @@ class Attempt(Duty):
                 job.cell.home.reconcile()
                 self._transcript.hide(job.cell.home.secrets)
 
-    def _store(self, first: int, parts: list[list[list[str]]], replaced: int | None) -> None:
-        patiently(reports.transcribe, self.execution.pk, first, parts, replaced)
+    def _store(self, parts: dict[int, list[Entry]], outdated: range) -> None:
+        patiently(reports.transcribe, self.execution.pk, parts, outdated)
 
     def mask(self, text: str) -> str:
         return self._transcript.mask(text)
@@ -94,7 +94,7 @@ class Attempt(Duty):
         confined = clearance.grant.level is not Permission.FULL_ACCESS
         checked = bool(task.all_checks or task.base_commit)
         with workspaces.opened(settings.KINGDOM_SITE, task.ground, confined=confined, checked=checked) as workspace:
-            base = task.base_commit or self._begin_history(workspace)
+            base = task.base_commit if self._has_begun_in(workspace) else self._begin_history(workspace)
             ending = self._work(workspace, clearance, confined=confined)
             report = Report(ending, self._job.session_id if self._job else None)
             if not ((history := workspace.history) and base):
@@ -111,6 +111,12 @@ class Attempt(Duty):
 
             missing = list(artifacts.missing(ending.artifacts, workspace.tree, workspace.folder, known))
             return replace(report, commit=commit, changed=changed, missing=missing)
+
+    def _has_begun_in(self, workspace: Workspace) -> bool:
+        """The territory may have been given another folder since, or its folder may have become a repository."""
+        if not (base := self.task.base_commit):
+            return False
+        return bool(workspace.shadow.git.commit_of(base) if workspace.shadow else self.task.branch)
 
     def _begin_history(self, workspace: Workspace) -> str | None:
         if worktree := workspace.worktree:

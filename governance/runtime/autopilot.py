@@ -8,7 +8,7 @@ from contextlib import suppress
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from governance.actions import executions, gate, tasks, verdicts
-from governance.executors.registry import executor_for
+from governance.executors.registry import can_run
 from governance.models import Binding, Claim, Execution, Review, RunnerRecord, Task, Territory
 from governance.rules.callers import AUTOPILOT
 from governance.rules.errors import Refusal
@@ -107,8 +107,5 @@ def _least_busy() -> Binding | None:
     load = Counter(Execution.objects.live().values_list("worker", flat=True))
     free = [seat for seat in Binding.objects.seated(Role.WORKER) if not seat.held_until]
     elsewhere = {seat_id for runner in RunnerRecord.objects.elsewhere() for seat_id in runner.workers}
-    for seat in sorted(free, key=lambda seat: load[seat.pk]):
-        with suppress(Refusal):
-            if seat.pk in elsewhere or executor_for(seat.agent):
-                return seat
-    return None
+    able = [seat for seat in free if seat.pk in elsewhere or can_run(seat.agent)]
+    return min(able, key=lambda seat: load[seat.pk], default=None)

@@ -1,19 +1,16 @@
 """The process that runs executions: Huey's consumer, with the runner's upkeep beside it."""
 
-import gc
-import logging
 import resource
 import signal
 import threading
-from collections.abc import Callable
 from contextlib import closing, suppress
 
 from django.conf import settings
 
-from governance.backends import OUTAGE, backend
+from governance.backends import backend
 from governance.bells import Bell, Listener, relay
 from governance.runtime.autopilot import LOOK_AGAIN_SECONDS, Autopilot
-from governance.runtime.lease import patiently
+from governance.runtime.endurance import collect_less_often, patiently, repeat
 from governance.runtime.runner import HUEY, this_runner
 from governance.runtime.scheduler import Scheduler
 from governance.runtime.tidying import tidy
@@ -26,9 +23,6 @@ from governance.workspace.processes import spare_keeper
 GRACE_SECONDS = 10
 SPARE_WORKERS = 2  # checks and landings go on while every slot holds an agent
 TIDY_SECONDS = 20
-RETRY_SECONDS = 5
-
-log = logging.getLogger(__name__)
 
 
 def consume(*, tied_to_stdin: bool) -> None:
@@ -61,25 +55,6 @@ def consume(*, tied_to_stdin: bool) -> None:
         consumer.check_worker_health()
     consumer.stop_flag.set()
     runner.close(GRACE_SECONDS)
-
-
-def repeat(step: Callable[[], float], stop: threading.Event, rest: float = 0) -> None:
-    """`step` says how long to rest after it."""
-    while not stop.wait(rest):
-        try:
-            rest = step()
-        except OUTAGE as error:
-            log.warning("The ledger cannot be used just now: %s", error)
-            rest = 1
-        except Exception:
-            log.exception("The %s failed, and will try again", threading.current_thread().name)
-            rest = RETRY_SECONDS
-
-
-def collect_less_often() -> None:
-    """Left as it is, Python's collector goes through the loaded code again and again, and through rows still in use."""
-    gc.freeze()
-    gc.set_threshold(10_000)
 
 
 def _allow_many_open_files() -> None:

@@ -70,10 +70,8 @@ def _examine(ground: ProvingGround, task: Task, claim: Claim) -> Findings:
 def _flags(harness: Harness, files: Iterable[tuple[Change, str, str]], *, counted: bool) -> Iterator[Flag]:
     for change, before, after in files:
         if harness.is_changed_by(change, before, after):
-            done = {"A": "added", "D": "deleted"}.get(change.status, "changed")
-            yield Flag(
-                "protected-path", change.path, f"{change.path} decides how the checks run, and the worker {done} it."
-            )
+            message = f"{change.path} decides how the checks run, and the worker {change.word} it."
+            yield Flag("protected-path", change.path, message)
         yield from sleights.signs(change, before, after, tests_are_counted=counted, doctests=harness.runs_doctests)
 
 

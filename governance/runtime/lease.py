@@ -3,9 +3,8 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from typing import ParamSpec, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from django.conf import settings
 from django.db import transaction
@@ -13,30 +12,18 @@ from django.db.models import F
 from django.utils import timezone
 
 from governance.actions import runners
-from governance.backends import OUTAGE, backend
+from governance.backends import backend
 from governance.bells import Bell
-from governance.executors.registry import executor_for
+from governance.executors.registry import can_run
 from governance.models import Binding, ChoreLease, RunnerRecord, Territory
-from governance.rules.errors import Refusal
+from governance.runtime.endurance import patiently
 from governance.runtime.recovery import sign_of_life
 from governance.workspace import remotes
 from governance.workspace.git import WorkspaceError
 from governance.workspace.locks import acquire
 
-REACH_SECONDS, REST_SECONDS = 60, 0.5
+REACH_SECONDS = 60
 FIRST_ANSWER_SECONDS = 0.3  # so that a new territory on a near remote can be started at once
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def patiently(write: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-    """Ride out a restart of the database, or a full disk. `write` must be safe to repeat."""
-    for _ in range(2 * settings.KINGDOM_LEASE_SECONDS):
-        with suppress(*OUTAGE):
-            return write(*args, **kwargs)
-        time.sleep(REST_SECONDS)
-    return write(*args, **kwargs)
 
 
 class Lease:
@@ -70,7 +57,7 @@ class Lease:
         record = self.record = RunnerRecord.objects.find(self.id) or self.record
         if backend().is_shared:
             offer = {
-                "workers": [seat.pk for seat in Binding.objects.seated() if _can_run(seat)],
+                "workers": [seat.pk for seat in Binding.objects.seated() if can_run(seat.agent)],
                 "territories": [each.pk for each in Territory.objects.order_by("pk") if self._has(each)],
             }
             if offer != {"workers": record.workers, "territories": record.territories}:
@@ -108,10 +95,3 @@ class Lease:
             yield runners.lease_chore(self.id, mark)
         finally:
             patiently(ChoreLease.objects.filter(pk=mark, runner=self.id).delete)
-
-
-def _can_run(seat: Binding) -> bool:
-    try:
-        return bool(executor_for(seat.agent))
-    except Refusal:
-        return False

@@ -21,8 +21,9 @@ from governance.rules.claims import Interrupted
 from governance.rules.events import RECLAIMED
 from governance.runtime.attempt import Attempt
 from governance.runtime.duty import Chore, Duty, explain
+from governance.runtime.endurance import patiently
 from governance.runtime.examination import Examination
-from governance.runtime.lease import Lease, patiently
+from governance.runtime.lease import Lease
 from governance.runtime.merge_queue import MergeQueue
 from governance.runtime.recovery import Lookout, reclaim_orphans
 from governance.runtime.reviewer import AgentReview

@@ -17,7 +17,7 @@ from governance.rules.permissions import Permission
 from governance.rules.teams import LEAD_ENDED
 from governance.rules.text import excerpt
 from governance.runtime.attempt import Attempt
-from governance.runtime.lease import patiently
+from governance.runtime.endurance import patiently
 from governance.workspace import workspaces
 from governance.workspace.workspaces import Workspace
 

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 
 from django.db.models import Sum
-from django.utils import timezone
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -25,7 +23,7 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
 
 class Ledger(Collector):
     def collect(self) -> Iterator[Metric]:
-        live, now = Counter(Execution.objects.live().values_list("state", flat=True)), timezone.now()
+        live = Counter(Execution.objects.live().values_list("state", flat=True))
         runners = {f"{each['name']} {each['runnerId'][:6]}": each for each in reads.runners()}
         spent = DailyUse.objects.aggregate(tokens=Sum("input_tokens") + Sum("output_tokens"), cost=Sum("cost_usd"))
         yield CounterMetricFamily("kingdom_events", "The ledger's revision", Event.objects.revision())
@@ -36,9 +34,7 @@ class Ledger(Collector):
         yield _gauge("executions", "Live executions", "state", {state: live[state] for state in LIVE})
         for key in ("slots", "executions"):
             yield _gauge(f"runner_{key}", f"Its {key}", "runner", {name: each[key] for name, each in runners.items()})
-        ages = {
-            name: (now - datetime.fromisoformat(each["heartbeatAt"])).total_seconds() for name, each in runners.items()
-        }
+        ages = {name: reads.silence_of(each) for name, each in runners.items()}
         yield _gauge("runner_silence_seconds", "Time since its last heartbeat", "runner", ages)
 
 

@@ -13,7 +13,7 @@ from governance.models import Binding, Extension
 from governance.rules.text import timestamp
 from stage.api.access import caller_of
 from stage.api.transport import TransportError, read_body, read_query
-from stage.contract import bodies, commands, findings, listing, reads, shapes
+from stage.contract import commands, findings, listing, queries, reads, shapes
 from stage.contract.shapes import SCHEMA_VERSION, Shape
 from stage.contract.snapshot import snapshot
 from stage.contract.track_record import track_record
@@ -38,7 +38,7 @@ class Snapshot(APIView):
 
 
 class TaskList(APIView):
-    query = bodies.TaskListQuery()
+    query = queries.TaskListQuery()
 
     def get(self, request: Request) -> Response:
         query = self.query.read(read_query(request))
@@ -54,7 +54,7 @@ class TaskDetail(APIView):
 
 
 class Events(APIView):
-    query = bodies.EventsQuery()
+    query = queries.EventsQuery()
 
     def get(self, request: Request) -> Response:
         query = self.query.read(read_query(request))
@@ -80,35 +80,35 @@ class Outcome(APIView):
 
 
 class Transcript(APIView):
-    query = bodies.TranscriptQuery()
+    query = queries.TranscriptQuery()
 
     def get(self, request: Request, execution_id: str) -> Response:
         return Response(reads.transcript(execution_id, **self.query.read(read_query(request))))
 
 
 class Diff(APIView):
-    query = bodies.DiffQuery()
+    query = queries.DiffQuery()
 
     def get(self, request: Request, task_id: str) -> Response:
         return Response(findings.diff(task_id, **self.query.read(read_query(request))))
 
 
 class CheckRuns(APIView):
-    query = bodies.AttemptQuery()
+    query = queries.AttemptQuery()
 
     def get(self, request: Request, task_id: str) -> Response:
         return Response(findings.check_runs(caller_of(request), task_id, **self.query.read(read_query(request))))
 
 
 class SchedulePreview(APIView):
-    query = bodies.PreviewQuery()
+    query = queries.PreviewQuery()
 
     def get(self, request: Request) -> Response:
         return Response({"times": [*map(timestamp, reads.schedule_preview(**self.query.read(read_query(request))))]})
 
 
 class Occurrences(APIView):
-    query = bodies.OccurrencesQuery()
+    query = queries.OccurrencesQuery()
 
     def get(self, request: Request, task_id: str) -> Response:
         return Response(reads.occurrences(task_id, **self.query.read(read_query(request))))

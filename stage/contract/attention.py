@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Q
 
 from governance.actions.gate import Grant
 from governance.models import Binding, Evidence, LaneCount, Task
@@ -41,11 +42,10 @@ def _being_checked() -> Iterable[Any]:
 
 @Prepared
 def _pinned(levels: list[Permission]) -> Iterable[Task]:
-    pinned = Task.objects.on_board().filter(pinned_permission__in=levels).order_by()
     open_statuses = [status for status in TaskStatus if status not in (*FINAL, TaskStatus.REVIEW)]
-    return pinned.filter(status__in=open_statuses, backlog=False).select_related("territory", "worker")[
-        :CONFIRMATIONS_TRIED
-    ]
+    pinned = Task.objects.on_board().filter(pinned_permission__in=levels, status__in=open_statuses, backlog=False)
+    likeliest = pinned.alias(was_confirmed=Q(confirmed__isnull=False)).order_by("was_confirmed", "-changed_seq")
+    return likeliest.select_related("territory", "worker")[:CONFIRMATIONS_TRIED]
 
 
 @dataclass(frozen=True)

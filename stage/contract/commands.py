@@ -24,7 +24,7 @@ from governance.actions import (
     verdicts,
 )
 from governance.actions.entry import Action, Receipt
-from governance.models import Event, Execution, reading
+from governance.models import Event, Execution, Task, reading
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import ExecutionState
@@ -101,6 +101,12 @@ COMMANDS = {
     "token.create": Command(tokens.create, bodies.CreateToken()),
     "token.revoke": Command(tokens.revoke, bodies.RevokeToken()),
 }
+
+
+def assign_and_start(caller: Caller, task: Task) -> Receipt:
+    if task.offers.include("assign") and not task.schedule:
+        COMMANDS["assign"].run(caller, {"task_id": task.pk})
+    return COMMANDS["start"].run(caller, {"task_id": task.pk})
 
 
 def _reply(receipt: Receipt, code: Code | None = None, revision: int | None = None) -> Shape:

@@ -14,7 +14,6 @@ from governance.workspace.suggestions import suggest
 from governance.workspace.workspaces import history_of
 from stage.contract.shapes import Shape
 
-STATUSES = {"A": "added", "D": "deleted"}
 PATCH_LIMIT = 200_000
 
 
@@ -47,7 +46,7 @@ def diff(
     files = [
         {
             "path": storable(change.path),
-            "status": STATUSES.get(change.status, "changed"),
+            "status": change.word,
             "additions": patch.count("\n+"),
             "deletions": patch.count("\n-"),
             "patch": patch[:PATCH_LIMIT] or None,

@@ -97,6 +97,11 @@ def runners() -> list[Shape]:
     ]
 
 
+def silence_of(runner: Shape) -> float:
+    """The seconds since its last heartbeat, by a clock that may differ from its own."""
+    return max(0, (timezone.now() - datetime.fromisoformat(runner["heartbeatAt"])).total_seconds())
+
+
 def transcript(execution_id: str, *, after: int | None = None, before: int | None = None) -> Shape:
     """Some 100 kB of a transcript: what follows the part `after`, else what precedes `before`, else its end."""
     with reading():

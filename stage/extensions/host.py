@@ -12,7 +12,7 @@ from governance.models import Extension, ExtensionData, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.states import Lane, Shelf
 from stage import doorplate
-from stage.contract import attention, bodies, listing, reads, shapes
+from stage.contract import attention, listing, queries, reads, shapes
 from stage.contract.commands import COMMANDS
 
 CONTENT = {"title", "description", "prompt", "acceptance_criteria", "tags"}
@@ -39,7 +39,7 @@ class Tasks:
         return _plain(shapes.task(task))
 
     def list(self, **filters: Any) -> Iterator[Json]:
-        query = bodies.TasksQuery().read(filters)
+        query = queries.TasksQuery().read(filters)
         while True:
             found, following = listing.task_page(listing.whole, **query)
             yield from map(_plain, found)

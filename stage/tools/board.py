@@ -14,7 +14,7 @@ from governance.rules.errors import Code, Refusal
 from governance.rules.permissions import Permission
 from governance.rules.states import FINAL, Lane, Role, TaskStatus
 from stage.contract import shapes
-from stage.contract.commands import COMMANDS
+from stage.contract.commands import COMMANDS, assign_and_start
 from stage.contract.fields import Fields, Many, Name, Named, Switch, Text, Whole, Word
 from stage.contract.shapes import Shape
 from stage.tools.base import Declined, Tool, schema_of, without_blanks
@@ -217,12 +217,11 @@ def _set_parent(caller: Caller, **fields: Any) -> Shape:
 
 
 def _run(caller: Caller, task_id: str, rerun: bool = False) -> Shape:
+    """The original's callers send `rerun`. Here the task's status says that already."""
     task, note = Task.objects.require(task_id), "It runs in the background, and ends in review."
     if task.status in FINAL and not task.schedule:
         task, note = _do(caller, "task.rerun", task_id=task_id), f"The task was finished, so a copy runs. {note}"
-    elif task.offers.include("assign") and not task.schedule:
-        _do(caller, "assign", task_id=task_id)
-    receipt = COMMANDS["start"].run(caller, {"task_id": task.pk})
+    receipt = assign_and_start(caller, task)
     assert receipt.task
     assert receipt.execution
     group = receipt.execution.run_group
@@ -246,6 +245,8 @@ def _tool(name: str, description: str, body: Fields, use: Callable[..., Shape]) 
 
     def run(caller: Caller, arguments: Shape) -> Shape:
         fields = _in_kingdoms_words(body.read(arguments))
+        if use is _run:
+            COMMANDS["start"].action.surveyed(caller, {})  # before the transaction, so that no writer waits on it
         with reading() if only_reads else transaction.atomic():  # a tool may be several commands
             return use(caller, **fields)
 

@@ -3,6 +3,8 @@
 import json
 from typing import NamedTuple
 
+from governance.executors import dsh
+
 BEARER = "Bearer TOKEN"
 
 
@@ -13,8 +15,7 @@ class Recipe(NamedTuple):
 
 
 def recipes(url: str) -> list[Recipe]:
-    server = {"serverName": "kingdom", "transport": "streamable-http", "url": url, "headers": {"Authorization": BEARER}}
-    patch = [{"insert": [{"id": "mcp-kingdom", "name": "@deepseek-ai/dsh-mcp-client", "config": server}]}]
+    patch = [dsh.tools_patch(url, {"Authorization": BEARER})]
     over_http = f"mcp add --scope user --transport http kingdom '{url}' --header 'Authorization: {BEARER}'"
     return [
         Recipe("Claude Code", f"claude {over_http}"),

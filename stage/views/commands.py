@@ -13,9 +13,9 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 from governance.actions.entry import Receipt
 from governance.models import Task, Territory
 from governance.rules.errors import Code, Refusal
-from governance.rules.states import Lane, TaskStatus
+from governance.rules.states import Lane
 from governance.rules.text import storable
-from stage.contract.commands import COMMANDS
+from stage.contract.commands import COMMANDS, assign_and_start
 from stage.views.forms import body_from
 from stage.views.frame import caller_of
 
@@ -44,7 +44,7 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
         return refused(request, refusal)
     if request.GET.get("then") == "start" and receipt.task:
         try:
-            _start(request, receipt.task)
+            assign_and_start(caller_of(request), receipt.task)
         except Refusal as refusal:
             return refused(
                 request, Refusal(refusal.code, f"That is recorded, but the task did not start. {refusal.message}")
@@ -53,12 +53,6 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
     if url_has_allowed_host_and_scheme(following := form.get("next", ""), allowed_hosts=None):
         return HttpResponseClientRedirect(following.replace("NEW", made.pk) if made else following)
     return trigger_client_event(render(request, "parts/saved.html", {"secret": receipt.secret}), "done")
-
-
-def _start(request: HttpRequest, task: Task) -> None:
-    if not task.offers.include("start") and task.status == TaskStatus.CREATED:
-        _run(request, "assign", task_id=task.pk)
-    _run(request, "start", task_id=task.pk)
 
 
 def _keep_hidden_commands(body: dict[str, Any]) -> None:
@@ -100,7 +94,7 @@ def drop(request: HttpRequest) -> HttpResponse:
             case Lane.BACKLOG | Lane.TODO, Lane.BACKLOG | Lane.TODO as lane:
                 _run(request, "task.move", task_id=task.pk, backlog=lane == Lane.BACKLOG)
             case Lane.BACKLOG | Lane.TODO | Lane.RUNNING, Lane.RUNNING:
-                _start(request, task)
+                assign_and_start(caller_of(request), task)
             case Lane.RUNNING, Lane.FAILED:
                 _run(request, "task.abandon", task_id=task.pk)
             case Lane.REVIEW, Lane.DONE:

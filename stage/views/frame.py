@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 from governance.models import Event, Kingdom, reading
 from governance.rules.callers import AuthMode, Caller
 from governance.rules.errors import Code, Refusal
-from governance.rules.states import Role
+from governance.rules.states import PEOPLES_ROLES
 from stage.contract.attention import attention
 from stage.contract.people import signed_in
 
@@ -67,8 +67,8 @@ def page(
     def decorate(gather: Callable[Concatenate[HttpRequest, Arguments], Context]) -> Callable[..., HttpResponse]:
         @wraps(gather)
         def view(request: HttpRequest, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> HttpResponse:
-            caller, roles = caller_of(request), (Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR)
-            can = Powers(*(caller.may_act_as(role, settings.KINGDOM_AUTH_MODE) for role in roles))
+            caller = caller_of(request)
+            can = Powers(*(caller.may_act_as(role, settings.KINGDOM_AUTH_MODE) for role in PEOPLES_ROLES))
 
             def draw() -> tuple[HttpResponse, Context]:
                 with reading():

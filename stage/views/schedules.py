@@ -13,12 +13,12 @@ from django.utils.translation import gettext as _
 from governance.models import Occurrence, Task
 from governance.rules.cron import Rule, zones
 from governance.rules.errors import Refusal
-from stage.contract import bodies, reads
+from stage.contract import queries, reads
 from stage.views.frame import Context, number, page
 
 LISTED, RECENT, OCCURRENCES = 20, 4, 50
 PRESETS = ("0 9 * * *", "0 9 * * MON-FRI", "0 9 * * MON", "0 3 1 * *", "0 * * * *", "*/10 * * * *")
-_query = bodies.PreviewQuery()
+_query = queries.PreviewQuery()
 
 
 def _listed(values: list[int], name: Callable[[int], object] = str) -> str:

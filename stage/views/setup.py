@@ -1,24 +1,19 @@
 """The Owner's pages."""
 
-from datetime import datetime
-
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 
 from governance.actions.extensions import meet
 from governance.actions.people import roles_of
 from governance.executors.registry import EXECUTORS
 from governance.models import Binding, Extension, Territory, Token
 from governance.rules.limits import PER_DAY, PER_EXECUTION
-from governance.rules.states import Role
+from governance.rules.states import PEOPLES_ROLES, Role
 from stage.contract import findings, health, reads
 from stage.tools.recipes import recipes
 from stage.views import slots
 from stage.views.frame import Context, caller_of, page
-
-PEOPLES_ROLES = [Role.OWNER, Role.CHANCELLOR, Role.SUPERVISOR]
 
 
 @page("settings/territories.html", owners_only=True)
@@ -107,7 +102,7 @@ def runners(request: HttpRequest) -> Context:
     names = {each.pk: str(each) for each in (*Binding.objects.seated(Role.WORKER), *Territory.objects.all())}
     rows = [
         row
-        | {"silence": max(0, (timezone.now() - datetime.fromisoformat(row["heartbeatAt"])).total_seconds())}
+        | {"silence": reads.silence_of(row)}
         | {
             key: [names[each] for each in row[key] or () if each in names]
             for key in ("workerBindingIds", "territoryIds")

@@ -55,6 +55,7 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         "conversation": reads.messages_of(watched).reverse()[:MESSAGES] if watched and watched.team_name else None,
         "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
         "workers": Binding.objects.seated(Role.WORKER),
+        "its_worker": gate.worker_of(task),
         "grant": grant,
         "to_confirm": list(zip(grant.covered, grant.workers, map(gate.model_of, grant.covered), strict=True))
         if grant.can_be_confirmed

@@ -30,7 +30,6 @@ LOOKS: dict[tuple[str, str | None], Look] = {
     ("reviewing", "rework"): Look(_("Sending it back"), "stern", "shake", None, "turn-back"),
     ("reviewing", "accept"): Look(_("Accepting"), "glad", "nod", None, "seal"),
     ("working", "execute"): Look(_("Working"), "intent", "toil", "anvil", "hammer"),
-    ("working", "read"): Look(_("Reading"), "intent", "nod", None, "book"),
     ("sleeping", None): Look(_("Paused"), "asleep", "slump", "blanket", "snore"),
     ("celebrating", None): Look(_("Accepted!"), "glad", "jump", None, "confetti"),
     ("confused", None): Look(_("Something went wrong"), "puzzled", "shake", None, "question"),

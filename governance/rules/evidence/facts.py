@@ -70,6 +70,10 @@ class Change(NamedTuple):
     old_id: str
     new_id: str
 
+    @property
+    def word(self) -> str:
+        return {"A": "added", "D": "deleted"}.get(self.status, "changed")
+
 
 class Flag(NamedTuple):
     kind: str

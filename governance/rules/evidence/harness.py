@@ -82,7 +82,7 @@ class Harness:
             self._read(waiting.pop())
             makefiles = OF_A_TOOL["make"][:3] if "make" in self.words else ()
             shell_scripts = [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]
-            leads = {name: read_base(self._at(name)) for name in shell_scripts if name not in opened}
+            leads = {name: self._text_of(name, read_base) for name in shell_scripts if name not in opened}
             for name in makefiles:
                 leads |= self._recipes(read_base(self._at(name)))
             leads |= {f"npm {name}": str(text) for name, text in self._reached(npm_scripts).items()}
@@ -108,7 +108,7 @@ class Harness:
             return False
         if self._protected.match_file(path) or (change.status == "A" and self._shadows_a_module(path)):
             return True
-        if any(f"/{path}".endswith(f"/{script}") for script in self._scripts):
+        if any(f"/{path}".endswith(f"/{_below(script)}") for script in self._scripts):
             # A test file that is run directly may grow: its old self is run against the work anyway.
             return not (is_test(path) and name.endswith((".py", ".js", ".mjs", ".cjs", ".ts")) and "run" not in name)
         if name in ("setup.py", "setup.cfg", "pyproject.toml") and before.count("pytest11") != after.count("pytest11"):
@@ -117,6 +117,11 @@ class Harness:
 
     def _at(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self._folder, name))
+
+    def _text_of(self, script: str, read_base: Callable[[str], str]) -> str:
+        """A command may have changed folder first, so each place that it could mean is tried."""
+        places = dict.fromkeys([self._at(script), self._at(_below(script)), _below(script)])
+        return "\n".join(read_base(place) for place in places if not place.startswith(".."))
 
     def _read(self, text: str) -> None:
         self.words.update(posixpath.basename(word) for word in re.findall(r"[\w./:@-]+", text))
@@ -182,6 +187,10 @@ class Harness:
             for section in ("dependencies", "devDependencies", "overrides", "resolutions"):
                 sources = _table(settings, section).items()  # a runner from anywhere but the registry
                 yield section, {key: at for key, at in sources if key in tools and re.search("[:/]", str(at))}
+
+
+def _below(path: str) -> str:
+    return re.sub(r"^(\.\./)+", "", path)
 
 
 def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
