@@ -5,6 +5,7 @@ import sys
 from io import TextIOWrapper
 
 from kingdom_site.client import commands
+from kingdom_site.client.connection import Exit
 
 HIDDEN = ("runserver", "extension", "web")
 
@@ -40,7 +41,19 @@ def _manage(arguments: list[str]) -> None:
         return
     if not arguments or arguments[0].startswith("-"):
         arguments.insert(0, "serve")
+    _require_known(arguments[0])
     execute_from_command_line(["kingdom", *arguments])
+
+
+def _require_known(name: str) -> None:
+    from difflib import get_close_matches
+
+    from django.core.management import get_commands
+
+    if name not in (known := [*commands.COMMANDS, *get_commands(), "help", "version"]):
+        guess = "".join(f" Did you mean {each}?" for each in get_close_matches(name, known, 1))
+        print(f"kingdom: There is no command {name!r}.{guess} `kingdom --help` lists them.", file=sys.stderr)
+        sys.exit(Exit.USAGE)
 
 
 def _take_a_passing_home() -> None:

@@ -40,7 +40,7 @@ def test_from_first_run_claude_code_takes_a_task_through_rework_to_landing(page,
         page.get_by_label("Name").fill("Project")
         page.get_by_label("Folder on the server").fill(f"{repo}-misspelt")
         page.get_by_role("button", name="Add").click()
-        expect(page.locator("#new-territory output")).to_contain_text("is not a folder")
+        expect(page.locator("#new-territory output")).to_contain_text(f"Folder on the server: {repo}-misspelt is not")
         expect(page.get_by_label("Name")).to_have_value("Project")
         page.get_by_label("Folder on the server").fill(str(repo))
         page.get_by_role("button", name="Add").click()

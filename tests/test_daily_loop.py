@@ -12,14 +12,14 @@ pytestmark = pytest.mark.anywhere
 
 
 def test_a_task_goes_from_plan_to_done_by_its_short_id(server, repo):
-    server.territory("Repo", repo, checks=[{"name": "greets", "command": "grep -q world hello"}])
+    server.territory("Repo", repo, checks=[{"name": "greets", "command": "grep -q world hello || ! echo No world"}])
     server.use(workers.shell(r"printf 'working \033[2J\n'; echo hello > hello", summary="Greeted"))
     planned = server.run("plan", "Greet [bold]世界", "--territory", "repo", "--criteria", "-", input="It greets")
     short = planned.stdout.split()[0]
 
     followed = server.run("start", short, "--follow")
     assert (len(short), followed.returncode) == (8, 4)
-    assert all(words in followed.stdout for words in ("working \ufffd[2J", "Greeted", "contradicted", "FAILED  greets"))
+    assert all(words in followed.stdout for words in ("working \ufffd[2J", "Greeted", "FAILED  greets", "No world"))
     assert server.cli("list").splitlines()[1].split() == [
         short,
         "REVIEW",
@@ -46,6 +46,24 @@ def test_a_task_goes_from_plan_to_done_by_its_short_id(server, repo):
     assert all(words in server.cli("show", short) for words in ("It greets", "Greet the world", "review:accept"))
     server.cli("review", short, "ACCEPT", "--attempt", "2")
     eventually(lambda: "landed" in server.cli("list", "--status", "done"))
+
+
+def test_a_failed_task_is_run_again_and_kept_work_is_landed_from_the_projects_folder(server, repo):
+    server.territory("Repo", repo, landing="branch")
+    server.use(workers.bare("exit 1"))
+    server.seat("WORKER", role_name="Able", command=workers.shell("touch made"))
+    assert "(North, Repo). Name one with --territory" in server.run("plan", "Lost").stderr
+    short = server.run("plan", "Here", cwd=repo).stdout.split()[0]
+    assert "(Worker, Able). Name one with --worker" in server.run("start", short).stderr
+    server.cli("assign", short, "--worker", "able")
+    server.cli("assign", short, "--worker", "worker")
+    assert server.run("start", short, "--follow").returncode == 4
+    assert "`kingdom rerun`" in server.run("start", short).stderr
+    copy = server.cli("rerun", short, "--worker", "able", "--follow").split()[0]
+    assert ((slip := server.run("revew", copy)).returncode, "Did you mean review?" in slip.stderr) == (2, True)
+    server.cli("review", copy, "accept")
+    server.cli("land", copy)
+    eventually((repo / "made").exists)
 
 
 def test_a_remote_server_is_called_with_the_tokens_roles_and_each_trouble_has_its_exit_status(server, tmp_path):

@@ -153,6 +153,11 @@ def test_a_check_that_hangs_floods_or_cannot_start_says_so(court, word, command,
     assert len(court.get(f"/api/tasks/{task_id}/checks")["runs"][0]["output"]) < 70_000
 
 
+def test_a_check_that_could_never_start_points_to_the_set_up(court):
+    settle(court, checks=[{"name": "unit", "command": ".venv/bin/pytest"}])
+    assert "set-up command" in court.evidence(court.assigned())["summary"]
+
+
 def test_a_failed_set_up_is_not_blamed_on_the_worker_and_can_be_checked_again(court):
     task_id = court.in_review()
     settle(court, setup="echo registry is down; exit 1")

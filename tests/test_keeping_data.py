@@ -23,7 +23,7 @@ def test_a_backup_made_while_it_runs_restores_to_that_revision(server, make_serv
     before, backup = server.detail(task_id), tmp_path / "backup"
     server.cli("backup", backup)
     server.do("review", task_id=task_id, decision="ACCEPT")
-    assert "A server for this home runs" in server.run("restore", backup).stderr
+    assert ". Stop it first." in server.run("restore", backup).stderr
     server.stop()
     assert "holds a kingdom" in server.run("restore", backup).stderr
 

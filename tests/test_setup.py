@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
-from tests.support.repos import git
+from tests.support import workers
+from tests.support.repos import git, write
 
 
 def test_a_territory_records_the_branch_that_is_checked_out(court, repo):
@@ -83,3 +84,28 @@ def test_a_new_seat_gets_a_name_that_no_other_has(court):
     court.seat("WORKER")
     court.do("binding.retire", binding_id=court.worker)
     assert court.do("binding.bind", role_type="WORKER")["binding"]["roleName"] == "Worker 3"
+
+
+def test_a_workers_program_may_lie_in_the_users_home(court, word):
+    write(Path.home(), {f"{word}/worker": f"#!/bin/sh\n{workers.shell()[-1]}\n"})
+    court.use([f"~/{word}/worker"])
+    assert "is not executable" in court.ask("start", task_id=(task_id := court.assigned()))["message"]
+    (Path.home() / word / "worker").chmod(0o755)
+    assert court.attempt(task_id)["status"] == "REVIEW"
+
+
+def test_the_pages_say_what_will_keep_work_from_starting(bare_court, tmp_path):
+    git(tmp_path, "init", "-q", "empty")
+    court = bare_court.furnish(["no-such-program"], tmp_path / "empty")
+    browser = court.signed_in()
+    assert "the server cannot find" in browser.get("/settings/seats").text
+    assert "has no commit" in browser.get(f"/settings/territories/{court.territory_id}").text
+    passed = browser.get("/").text.count('class="passed"')
+    able = court.seat("WORKER", command=["true"])
+    assert browser.get("/").text.count('class="passed"') == passed + 1
+
+    template, warning = court.planned(), "Assign the template a Worker"
+    assert warning in court.do("schedule.set", task_id=template, cron="0 9 * * *")["message"]
+    assert all(words in browser.get(f"/tasks/{template}").text for words in (warning, f'value="{able}" selected'))
+    court.do("assign", task_id=template, worker_binding_id=able)
+    assert warning not in browser.get(f"/tasks/{template}").text

@@ -81,6 +81,11 @@ def worker_of(task: Task) -> Binding | None:
     return next((each.worker for each in task.lineage() if each.worker), None)
 
 
+def lacks_a_worker(task: Task) -> bool:
+    """Whether a start would not know whom to give it to."""
+    return worker_of(task) is None and len(Binding.objects.seated(Role.WORKER)) != 1
+
+
 def model_of(task: Task) -> str | None:
     return next((each.model for each in task.lineage() if each.model), None)
 

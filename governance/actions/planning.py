@@ -10,6 +10,7 @@ from governance.models import Binding, Task, Territory
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import FINAL, UNSTARTED, Role, TerritoryStatus
+from governance.rules.text import some_of
 
 FREEZES = {"title", "description", "prompt", "acceptance_criteria", "territory"}
 
@@ -49,12 +50,14 @@ def _territory(territory_id: str | None) -> Territory:
         territory = territories.get(territory_id) or Territory.objects.require(territory_id)
         territory.require_active()
         return territory
-    match [each for each in territories.values() if each.status == TerritoryStatus.ACTIVE]:
+    match active := [each for each in territories.values() if each.status == TerritoryStatus.ACTIVE]:
         case [only]:
             return only
         case []:
-            raise Refusal(Code.TERRITORY_MISSING, "There is no active territory. The Owner must create one.")
-    raise Refusal(Code.TERRITORY_AMBIGUOUS, "There are several territories. Name one with territory_id.")
+            raise Refusal(Code.TERRITORY_MISSING, "There is no active territory. The Owner can add one under Settings.")
+    raise Refusal(
+        Code.TERRITORY_AMBIGUOUS, f"There are several territories ({some_of(active)}). Name one with territory_id."
+    )
 
 
 def _handed_over(entry: Entry, fields: dict[str, Any], territory_id: str | None) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 
-from governance.actions import executions, planning
+from governance.actions import executions, gate, planning
 from governance.actions.entry import Entry, Receipt, action, entering
 from governance.actions.tasks import supervised
 from governance.models import Occurrence, Task
@@ -40,7 +40,8 @@ def set_schedule(entry: Entry, /, *, task_id: str, **given: Any) -> Receipt:
     Task.objects.amend(task, event, hitch=task.hitch if task.awaits_dependencies else None, **changes)
     planning.mark_as_template(entry, tree, supervisor, schedule is not None)
     if next_run_at:
-        return Receipt(f"The next occurrence is at {timestamp(next_run_at)}.", task)
+        but = " Assign the template a Worker, or its occurrences cannot start." if gate.lacks_a_worker(task) else ""
+        return Receipt(f"The next occurrence is at {timestamp(next_run_at)}.{but}", task)
     return Receipt("The schedule is switched off." if schedule else "The schedule is removed.", task)
 
 

@@ -6,6 +6,7 @@ from governance.models import Binding, Task
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.states import Role, TaskStatus
+from governance.rules.text import some_of
 
 
 def supervised(entry: Entry, task_id: str, offer: str, verb: str) -> tuple[Task, Binding]:
@@ -21,12 +22,16 @@ def worker_for(entry: Entry, worker_id: str | None) -> Binding:
         if worker := entry.find_seat(Role.WORKER, worker_id):
             return worker
         raise Refusal(Code.WORKER_BINDING_INVALID, f"There is no Worker seat {worker_id}.")
-    match entry.seats(Role.WORKER):
+    match workers := entry.seats(Role.WORKER):
         case [only]:
             return only
         case []:
-            raise Refusal(Code.WORKER_BINDING_INVALID, "There is no Worker. The Owner must bind one.")
-    raise Refusal(Code.WORKER_AMBIGUOUS, "There are several Workers. Name one with worker_binding_id.")
+            raise Refusal(
+                Code.WORKER_BINDING_INVALID, "There is no Worker. The Owner can seat one under Settings, Seats."
+            )
+    raise Refusal(
+        Code.WORKER_AMBIGUOUS, f"There are several Workers ({some_of(workers)}). Name one with worker_binding_id."
+    )
 
 
 def hand_to(entry: Entry, task: Task, worker: Binding, supervisor: Binding) -> None:

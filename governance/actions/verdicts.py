@@ -40,7 +40,12 @@ def review(
         permissions.rearm_after_rework(entry, task, supervisor)
     else:
         dependencies.follow(entry, task)
-    return Receipt(f"The verdict is {decision}, and the task is {task.status}.", task)
+    said = f"The verdict is {decision}, and the task is {task.status}."
+    if decision is Decision.REWORK:
+        said += " It waits to be started again."
+    elif task.landing == Landing.PENDING:
+        said += " Its work is queued to land."
+    return Receipt(said, task)
 
 
 def _judge(entry: Entry, task: Task, supervisor: Binding, decision: Decision, reason: str | None) -> None:

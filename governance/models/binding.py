@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.db import models
@@ -70,4 +71,5 @@ class Binding(LedgerRow):
 
     @property
     def agent(self) -> Agent:
-        return Agent(self.role_name, self.runtime_type, tuple(self.command), self.model, tuple(self.env), self.endpoint)
+        command = tuple(f"{Path.home()}{word[1:]}" if word.startswith("~/") else word for word in self.command)
+        return Agent(self.role_name, self.runtime_type, command, self.model, tuple(self.env), self.endpoint)

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 import orjson
@@ -45,6 +46,10 @@ def excerpt(text: str, limit: int = 2000) -> str:
     """The end of a program's output, fit to be stored."""
     text = text.strip()
     return storable(text if len(text) <= limit else "…" + text[-limit:])
+
+
+def some_of(things: Sequence[object], limit: int = 10) -> str:
+    return ", ".join([*map(str, things[:limit]), *["…"] * (len(things) > limit)])
 
 
 def storable(text: str) -> str:

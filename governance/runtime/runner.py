@@ -223,6 +223,8 @@ class Runner:
         """End every execution as lost, and wait a while for their files to be saved."""
         with self._changed:
             self._closing = True
+            if self._attempts:
+                log.warning("Stopping. Attempts that are interrupted, with their files kept: %s", len(self._attempts))
             self.stop_all(reports.LOST)
             self._changed.wait_for(lambda: not self._duties(), seconds)
         with suppress(*OUTAGE):

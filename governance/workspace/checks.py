@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 from governance.rules.evidence.facts import Check, Result, Tally
 from governance.rules.evidence.tallies import tally
+from governance.rules.evidence.verdicts import CANNOT_START
 from governance.workspace import files
 from governance.workspace.cell import Cell
 
@@ -17,7 +18,6 @@ HEAD, TAIL = 8_000, 56_000  # characters of output that are kept
 READ = 2 << 20  # bytes at the end in which a summary is looked for
 FLOOD = 2 << 30
 REPORT_LIMIT = 64 << 20
-CANNOT_START = {126: "could not start: a program is not executable", 127: "could not start: a program was not found"}
 
 
 def run(cell: Cell, check: Check, mask: Callable[[str], str]) -> Result:

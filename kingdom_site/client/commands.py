@@ -25,7 +25,7 @@ COMMANDS: dict[str, tuple[str, dict[str, Any]]] = {
         {
             "title": {},
             **dict.fromkeys(["--description", "--criteria", "--prompt"], TEXT),
-            "--territory": NAME,
+            "--territory": {"help": "its name or id; by default the only one, or the one that you are in"},
             "--parent": {"metavar": "TASK"},
             "--after": {"action": "append", "metavar": "TASK", "help": "a task that it depends on"},
             "--tag": {"action": "append", "dest": "tags"},
@@ -51,6 +51,11 @@ COMMANDS: dict[str, tuple[str, dict[str, Any]]] = {
         | {"decision": {"type": str.lower, "choices": ["accept", "rework", "fail"]}, "--reason": TEXT}
         | {"--attempt": NUMBER | {"help": "refuse unless this is the attempt under review"}},
     ),
+    "rerun": (
+        "Make a copy of a finished task, and start it.",
+        TASK | {"--worker": NAME, "--reason": TEXT, "--from-branch": FLAG, "--follow": FLAG},
+    ),
+    "land": ("Land accepted work that was blocked, or kept on its branch.", TASK),
     "mcp": ("Serve the agent tools over stdio, with the roles of KINGDOM_TOKEN.", {}),
 }
 
@@ -88,7 +93,9 @@ def run(name: str, arguments: list[str]) -> int:
         os._exit(0)
     except Stop as stop:
         reply, status = stop.reply, stop.status
-        print(screen.tame(f"kingdom: {reply['message']} ({reply['errorCode']})"), file=sys.stderr)
+        message = reply["message"].replace("with territory_id", "with --territory")
+        message = message.replace("with worker_binding_id", "with --worker")
+        print(screen.tame(f"kingdom: {message} ({reply['errorCode']})"), file=sys.stderr)
     if options.json:
         print(json.dumps(reply))
     return int(status)

@@ -31,6 +31,10 @@ class Connection:
         """With neither an address nor a token, it is this home's server, called as its Owner."""
         self._url, self._token = url or os.environ.get("KINGDOM_URL"), os.environ.get("KINGDOM_TOKEN", "").strip()
 
+    @property
+    def is_elsewhere(self) -> bool:
+        return bool(self._url)
+
     def _place(self) -> tuple[str, str]:
         if self._url and not self._token:
             raise Stop(Exit.USAGE, "UNAUTHORIZED", "Set KINGDOM_TOKEN too. `kingdom token create` there makes one.")

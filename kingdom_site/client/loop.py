@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from kingdom_site.client import screen
@@ -9,7 +10,7 @@ from kingdom_site.client.connection import Connection, Exit, Json, Stop
 
 FOLLOW_SECONDS = 0.3
 
-Tasks = list[Json]
+Rows = list[Json]
 
 
 class Loop:
@@ -41,6 +42,17 @@ class Loop:
     def _territory(self) -> str | None:
         return self._named(self._options.territory, "territories", "territoryId", "name")
 
+    def _territory_here(self) -> str | None:
+        """The innermost whose folder holds the current one, unless two share that folder."""
+        rows = [] if self._kingdom.is_elsewhere else self._kingdom.get("territories")["results"]
+        for folder in (here := Path.cwd(), *here.parents):
+            if found := [row for row in rows if (row["workspacePath"], row["status"]) == (str(folder), "ACTIVE")]:
+                return None if found[1:] else str(found[0]["territoryId"])
+        return None
+
+    def _worker(self) -> str | None:
+        return self._named(self._options.worker, "bindings", "bindingId", "roleName")
+
     def _do(self, name: str, /, **body: object) -> Json:
         reply = self._kingdom.do(name, **body)
         if self._draws:
@@ -59,23 +71,44 @@ class Loop:
             },
             acceptance_criteria=given.criteria,
             backlog=given.backlog,
-            territory_id=self._territory(),
+            territory_id=self._territory() or (None if given.parent else self._territory_here()),
             parent_task_id=self._task_id(given.parent),
             depends_on=[*map(self._task_id, given.after or ())],
         )
 
+    def _hand_over(self, task: Json) -> Json:
+        name = "assign" if task["status"] == "CREATED" else "task.reassign"
+        return self._do(name, task_id=task["taskId"], worker_binding_id=self._worker())
+
     def assign(self) -> Json:
-        worker = self._named(self._options.worker, "bindings", "bindingId", "roleName")
-        return self._do("assign", task_id=self._task_id(self._options.task), worker_binding_id=worker)
+        return self._hand_over(self._detail()["task"])
 
     def start(self) -> Json:
         task = self._detail()["task"]
-        if task["status"] == "CREATED" and not task["schedule"]:
-            self.assign()
-        elif worker := self._named(self._options.worker, "bindings", "bindingId", "roleName"):
-            self._do("task.reassign", task_id=task["taskId"], worker_binding_id=worker)
-        reply = self._do("start", task_id=task["taskId"])
+        if "task.rerun" in task["moreActions"] and "start" not in task["moreActions"]:
+            message = f"The task is {task['status']}, which is final. `kingdom rerun` runs a copy of it."
+            raise Stop(Exit.REFUSED, "ILLEGAL_TASK_STATE", message)
+        if self._options.worker or (task["status"] == "CREATED" and not task["schedule"]):
+            self._hand_over(task)
+        return self._launch(task["taskId"])
+
+    def _launch(self, task_id: str) -> Json:
+        reply = self._do("start", task_id=task_id)
         return self.follow(reply["task"]["taskId"]) if self._options.follow else reply
+
+    def rerun(self) -> Json:
+        given = self._options
+        how = {"worker_binding_id": self._worker(), "reason": given.reason, "from_branch": given.from_branch}
+        return self._launch(self._do("task.rerun", task_id=self._task_id(given.task), **how)["task"]["taskId"])
+
+    def land(self) -> Json:
+        return self._do("task.land", task_id=self._task_id(self._options.task))
+
+    def _failed_checks(self, task: Json) -> Rows:
+        if not ((claim := task["latestClaim"]) and claim["evidence"]["verdict"] == "contradicted"):
+            return []
+        runs = self._kingdom.get(f"tasks/{task['taskId']}/checks")["runs"]
+        return [run for run in runs if run["stage"] == "claimed" and not run["passed"]]
 
     def _latest_execution(self, detail: Json) -> str:
         if not (run := detail["task"]["latestExecution"]):
@@ -96,7 +129,7 @@ class Loop:
             self._kingdom.get("events", since=detail["revision"], limit=1, wait=30)
             detail = self._detail(detail["task"]["taskId"])
         if self._draws:
-            screen.ending(detail["task"])
+            screen.ending(detail["task"], self._failed_checks(detail["task"]))
         stands = claim and claim["claimedOutcome"] == detail["task"]["latestExecution"]["state"] == "COMPLETED"
         if not stands or claim["evidence"]["verdict"] in ("contradicted", "suspect"):
             self.status = Exit.WORK_FELL_SHORT
@@ -110,7 +143,7 @@ class Loop:
         given, cursor = self._options, None
         query = {"status": given.status, "territory_id": self._territory(), "tag": given.tag, "q": given.search}
         query |= {"archived": "true" if given.archived else None, "order": "newest"}
-        tasks: Tasks = []
+        tasks: Rows = []
         while len(tasks) < given.limit:
             page = self._kingdom.get("tasks", limit=min(1000, given.limit - len(tasks)), cursor=cursor, **query)
             tasks += page["results"]
@@ -125,7 +158,7 @@ class Loop:
     def show(self) -> Json:
         detail = self._detail()
         if self._draws:
-            screen.task_detail(detail)
+            screen.task_detail(detail, self._failed_checks(detail["task"]))
         return detail
 
     def diff(self) -> Json:

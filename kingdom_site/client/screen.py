@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from governance.rules.text import printable
 from kingdom_site.client.connection import Json
 
-SHORT = 8
+SHORT, LAST_LINES = 8, 20
 COLOURS = {"DONE": "green", "FAILED": "red", "REVIEW": "yellow", "RUNNING": "blue"}
 DIFF_COLOURS = {"+": 32, "-": 31, "@": 36}
 
@@ -55,7 +55,7 @@ def task_list(tasks: list[Json]) -> None:
     table(["ID", "STATUS", "", "TITLE"], rows) if rows else say("No task matches.")
 
 
-def ending(task: Json) -> None:
+def ending(task: Json, failed_checks: list[Json]) -> None:
     """How its latest attempt ended."""
     run, claim = task["latestExecution"], task["latestClaim"]
     if claim and not (run and run["attemptNo"] > claim["attemptNo"]):
@@ -66,11 +66,14 @@ def ending(task: Json) -> None:
         say(f"\nEvidence: {evidence['verdict']}{', proven' * evidence['proven']}. {evidence['summary']}")
         for check in evidence["checks"]:
             say(f"  {'passed' if check['passed'] else 'FAILED'}  {check['name']}")
+        for failed in failed_checks:
+            if lines := failed.get("output", "").strip().splitlines()[-LAST_LINES:]:
+                say("\n  ".join([f"\nThe output of {failed['name']} ends:", *(line[:300] for line in lines)]))
     elif run:
         say(f"\nAttempt {run['attemptNo']} is {run['state']}. {run['detail'] or run['activity'] or ''}")
 
 
-def task_detail(detail: Json) -> None:
+def task_detail(detail: Json, failed_checks: list[Json]) -> None:
     task, worker, grant = detail["task"], detail["assignedBinding"], detail["permission"]
     say(task["title"])
     facts = {
@@ -89,7 +92,7 @@ def task_detail(detail: Json) -> None:
     for label, key in {"Description": "description", "Prompt": "prompt", "Criteria": "acceptanceCriteria"}.items():
         if task[key]:
             say(f"\n{label}:\n{task[key]}")
-    ending(task)
+    ending(task, failed_checks)
     for review in detail["reviews"]:
         say(f"\nVerdict on attempt {review['reviewedAttemptNo']}: {review['decision']}. {review['reason'] or ''}")
 

@@ -10,7 +10,7 @@ from django.conf import settings
 
 from governance.backends import backend
 from governance.executors.registry import AGENTS, executor_for
-from governance.models import Binding, Extension, Territory
+from governance.models import Binding, Extension, RunnerRecord, Territory
 from governance.rules.agents import Agent
 from governance.rules.errors import Refusal
 from governance.rules.states import Role, TerritoryStatus
@@ -73,6 +73,15 @@ def _agents() -> Iterator[Finding]:
             yield Finding("note", agent.title, f"Installed, but no sign-in file or key was found. {remedy}")
 
 
+def trouble_of(seat: Binding) -> str | None:
+    """Why no runner can give this seat work."""
+    try:
+        executor_for(seat.agent)
+    except Refusal as refusal:
+        return None if any(seat.pk in each.workers for each in RunnerRecord.objects.elsewhere()) else refusal.message
+    return None
+
+
 def _workers() -> Iterator[Finding]:
     workers = Binding.objects.seated(Role.WORKER)
     if not workers:
@@ -91,20 +100,24 @@ def _workers() -> Iterator[Finding]:
             yield Finding("ok", f"Worker {seat}", executor.title)
 
 
+def of_the_folder(territory: Territory) -> Iterator[Finding]:
+    path, subject = territory.workspace_path, f"Territory {territory}"
+    if not path or (backend().is_shared and territory.home not in (None, settings.KINGDOM_HOME_ID)):
+        return  # it has none on this machine
+    try:
+        if not Path(path).is_dir():
+            raise WorkspaceError(f"The folder {path} is gone.")
+        if territory.branch and not repository_at(path).git.tip(territory.branch):
+            raise WorkspaceError(f"The branch {territory.branch} has no commit.")
+    except WorkspaceError as error:
+        yield Finding("broken", subject, str(error))
+    else:
+        yield Finding("ok", subject, path)
+
+
 def _territories() -> Iterator[Finding]:
-    for territory in Territory.objects.filter(status=TerritoryStatus.ACTIVE).exclude(workspace_path=None):
-        if backend().is_shared and territory.home not in (None, settings.KINGDOM_HOME_ID):
-            continue  # its folder is on another machine
-        path, subject = territory.workspace_path or "", f"Territory {territory}"
-        try:
-            if not Path(path).is_dir():
-                raise WorkspaceError(f"The folder {path} is gone.")
-            if territory.branch and not repository_at(path).git.tip(territory.branch):
-                raise WorkspaceError(f"The branch {territory.branch} has no commit.")
-        except WorkspaceError as error:
-            yield Finding("broken", subject, str(error))
-        else:
-            yield Finding("ok", subject, path)
+    for territory in Territory.objects.filter(status=TerritoryStatus.ACTIVE):
+        yield from of_the_folder(territory)
 
 
 def _extensions() -> Iterator[Finding]:

@@ -11,12 +11,12 @@ from governance.workspace.locks import acquire
 from stage import doorplate
 
 
-def claim() -> None:
+def claim(otherwise: str) -> None:
     try:
         acquire(doorplate.file_in(settings.KINGDOM_HOME), wait=False)
     except BlockingIOError:
         where = current() or "an address not yet known"
-        raise CommandError(f"A server for this home runs at {where}. `kingdom login` prints a link to it.") from None
+        raise CommandError(f"A server for this home runs at {where}. {otherwise}") from None
     doorplate.file_in(settings.KINGDOM_HOME).write_text("")
 
 

@@ -13,6 +13,7 @@ from governance.models import LaneCount, Tag, Task, Territory
 from governance.models.statements import Prepared
 from governance.rules.states import Lane, Role, Shelf, TerritoryStatus
 from stage.contract.fields import LARGEST
+from stage.contract.health import trouble_of
 from stage.contract.scene import read_scene
 from stage.projection import Scene, project
 from stage.views import slots, visual_map
@@ -129,8 +130,9 @@ def archive(request: HttpRequest) -> Context:
 def _guide(scene: Scene, territories: list[Territory], counts: Counts) -> Context:
     """The steps from an empty home to a first accepted task."""
     return {
-        "seats": {seat.role_type for seat in scene.seats} == set(Role),
-        "territory": territories[0] if territories else None,
+        "seats": {seat.role_type for seat in scene.seats if seat.role_type != Role.WORKER or not trouble_of(seat)}
+        == set(Role),
+        "territory": min(territories, key=lambda each: bool(each.checks), default=None),
         "checks": any(territory.checks for territory in territories),
         "found": not any(counts.values()) and found_here(),
         "planned": any(counts.values()),

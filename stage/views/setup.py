@@ -32,6 +32,7 @@ def territory(request: HttpRequest, territory_id: str) -> Context:
         "section": "settings",
         "tab": "territories",
         "territory": found,
+        "troubles": [each.words for each in health.of_the_folder(found) if each.state == "broken"],
         "suggestions": [] if found.checks else findings.suggested_checks(found),
         "supervisors": Binding.objects.seated(Role.SUPERVISOR),
         "default_limits": PER_EXECUTION | PER_DAY,
@@ -44,7 +45,10 @@ def seats(request: HttpRequest) -> Context:
     return {
         "section": "settings",
         "tab": "seats",
-        "seats": sorted(seated, key=lambda seat: list(Role).index(Role(seat.role_type))),
+        "seats": [
+            (seat, health.trouble_of(seat) if seat.role_type == Role.WORKER or seat.runtime_type else None)
+            for seat in sorted(seated, key=lambda seat: list(Role).index(Role(seat.role_type)))
+        ],
         "roles": [Role.WORKER, Role.SUPERVISOR, Role.CHANCELLOR],
         "vacant": [
             role for role in (Role.CHANCELLOR, Role.SUPERVISOR) if all(seat.role_type != role for seat in seated)

@@ -15,6 +15,7 @@ from governance.rules.permissions import Permission
 from governance.rules.states import Role, TaskStatus, TerritoryStatus
 from governance.rules.text import storable
 from stage.contract import findings, reads
+from stage.contract.health import trouble_of
 from stage.views import slots
 from stage.views.board import ACTIVITY_MS
 from stage.views.frame import Context, number, page, words
@@ -29,7 +30,7 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
     runs = task.executions.select_related("worker", "claim__evidence", "claim__review__reviewer").order_by(
         "-attempt_no"
     )
-    attempts, grant = list(runs), Grant.of(task)
+    attempts, grant, workers = list(runs), Grant.of(task), Binding.objects.seated(Role.WORKER)
     events = Event.objects.filter(target_id__in=[task.pk, *(run.pk for run in attempts[:SHOWN])]).order_by("-seq")
     watched = next((run for run in attempts if run.attempt_no == number(request, "attempt")), task.latest_execution)
     return {
@@ -54,8 +55,9 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         "occurrence": Occurrence.objects.that_made(task),
         "conversation": reads.messages_of(watched).reverse()[:MESSAGES] if watched and watched.team_name else None,
         "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
-        "workers": Binding.objects.seated(Role.WORKER),
-        "its_worker": gate.worker_of(task),
+        "workers": workers,
+        "its_worker": gate.worker_of(task) or next((seat for seat in workers if not trouble_of(seat)), None),
+        "lacks_a_worker": task.schedule and gate.lacks_a_worker(task),
         "grant": grant,
         "to_confirm": list(zip(grant.covered, grant.workers, map(gate.model_of, grant.covered), strict=True))
         if grant.can_be_confirmed

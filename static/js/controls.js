@@ -14,6 +14,15 @@ on("done", "form:not([data-keep])", (form) => {
   said.forEach(([output, nodes]) => output.replaceChildren(...nodes));
   chosen.forEach(([select, value]) => (select.value = value));
 });
+// A refusal names a field as the API does. Here it gets the label that the reader sees.
+on("htmx:after:swap", "form", (form) => {
+  const said = form.querySelector(".refusal")?.firstChild;
+  const name = said?.data.match(/^[\w.]+(?=[:：])/)?.[0];
+  const field = name && form.elements[name];
+  if (!field?.labels?.length) return;
+  said.data = field.labels[0].querySelector("span").textContent + said.data.slice(name.length);
+  field.focus();
+});
 on("click", ".toast", (toast) => toast.replaceChildren());
 
 on("click", "[data-fills]", (button) => {

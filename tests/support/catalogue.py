@@ -20,7 +20,6 @@ NOT_FOR_READERS |= {
     "Merge: {}",
     "Begin from the work of a dependency",
 }
-NOT_FOR_READERS |= {"The claim was not taken: {}.", "Call {} again."}  # to an agent
 
 
 def labels():

@@ -1,8 +1,9 @@
 """A kingdom with something in every state, to look at. Its workers are scripts."""
 
 from tests.support import workers
-from tests.support.corpus import FIX, NO_ADD_TEST, PROJECTS, append
+from tests.support.corpus import NO_ADD_TEST
 from tests.support.machine import eventually
+from tests.support.projects import FIX, PROJECTS, append
 from tests.support.repos import commit, make_repo
 
 SUMMARY = "`add` subtracted its arguments. It now adds them, and **all tests pass**."

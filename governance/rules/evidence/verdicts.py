@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from governance.rules.evidence.facts import Change, Check, Flag, Result, Results, Verdict
 
 FLAG_LIMIT = 50
+CANNOT_START = {126: "could not start: a program is not executable", 127: "could not start: a program was not found"}
 # Times, addresses and made-up folder names differ between runs that fail in the same way.
 NOISE = re.compile(
     r"\d+(\.\d+)? ?(m?s|seconds)\b|duration\w*:? [\d.]+|0x[0-9a-f]+|\d\d:\d\d:\d\d\S*"
@@ -92,7 +93,10 @@ def _failure(check: Check, result: Result, base: Result | None) -> str:
     before = (
         "" if base is None else ", and passed before this work" if base.passed else ", and failed before this work too"
     )
-    return f"“{check.name}” {how}{before}."
+    said = f"“{check.name}” {how}{before}."
+    if base and base.exit_code in CANNOT_START and result.exit_code in CANNOT_START:
+        said += " A clean checkout has no .venv or node_modules, unless the territory's set-up command makes them."
+    return said
 
 
 def _from_results(findings: Findings) -> Iterator[Flag]:

@@ -32,7 +32,8 @@ class Command(KingdomCommand):
         parser.add_argument("--no-browser", action="store_true", help="do not open the sign-in link")
 
     def execute(self, *args: Any, **options: Any) -> None:
-        address.claim()  # before migrating, which must not happen under a running server
+        # Before migrating, which must not happen under a running server.
+        address.claim("`kingdom login` prints a link to it.")
         super().execute(*args, **options)
 
     def handle(self, *, host: str, port: int, no_browser: bool, processes: int, **_: Any) -> None:

@@ -22,7 +22,7 @@ class Command(KingdomCommand):
         parser.add_argument("--replace", action="store_true", help="even if there is a kingdom; it is kept in backups")
 
     def prepare(self) -> None:
-        address.claim()
+        address.claim("Stop it first.")
         if any(map(is_held, sign_of_life("any").parent.iterdir())):
             raise CommandError("A runner is at work on this home. Stop it first.")
 
