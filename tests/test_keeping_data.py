@@ -52,6 +52,8 @@ def test_data_of_each_released_format_opens_whole_after_a_backup_of_it(make_serv
     for detail in json.loads(dump.with_suffix(".json").read_text()):
         assert holds(server.detail(detail["task"]["taskId"]), detail)
     assert (server.run("verify").returncode, len(list(server.home.glob("backups/before-migrating-*")))) == (0, 1)
+    with closing(sqlite3.connect(server.home / "kingdom.sqlite3")) as db:
+        assert not db.execute("SELECT id FROM governance_task WHERE awaits_release AND status != 'RUNNING'").fetchall()
 
 
 def test_a_migration_that_fails_leaves_the_data_as_it_was(court, tmp_path, monkeypatch):
