@@ -75,6 +75,19 @@ def test_autopilot_leaves_what_was_aborted_unconfirmed_or_elsewhere(court):
     assert [run["taskId"] for run in court.get("/api/snapshot")["liveExecutions"]] == [ready]
 
 
+def test_a_task_that_autopilot_cannot_start_is_put_before_a_person_until_it_starts(court):
+    task_id = court.planned(model="some-model")
+    court.do("territory.update", territory_id=court.territory_id, autopilot={})
+    Autopilot().step()
+    assert "cannot be told to use" in court.task(task_id)["hitch"]
+    revision = court.revision()
+    Autopilot().step()
+    assert court.revision() == revision
+    court.do("task.update", task_id=task_id, model=None)
+    Autopilot().step()
+    assert (court.task(task_id)["status"], court.task(task_id)["hitch"]) == ("RUNNING", None)
+
+
 def test_autopilot_accepts_nothing_unless_told_to(bare_court, repo):
     court = bare_court.furnish(
         workers.shell("touch x"), repo, checks=[{"name": "x", "command": "test -f x"}], autopilot={}

@@ -59,6 +59,8 @@ def test_a_failed_task_is_run_again_and_kept_work_is_landed_from_the_projects_fo
     server.cli("assign", short, "--worker", "worker")
     assert server.run("start", short, "--follow").returncode == 4
     assert "`kingdom rerun`" in server.run("start", short).stderr
+    server.use(["no-such-program"])
+    assert json.loads(server.run("rerun", short, "--json").stdout)["task"]["rerunOfTaskId"].startswith(short)
     copy = server.cli("rerun", short, "--worker", "able", "--follow").split()[0]
     assert ((slip := server.run("revew", copy)).returncode, "Did you mean review?" in slip.stderr) == (2, True)
     server.cli("review", copy, "accept")

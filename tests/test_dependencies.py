@@ -78,3 +78,15 @@ def test_a_wait_that_could_never_end_is_refused(court):
         "TASK_LOCKED"
     )
     court.do("task.update", task_id=first, depends_on=[child])
+
+
+def test_kept_work_stays_under_its_dependent_and_is_never_counted_as_that_ones(bare_court, repo):
+    court = bare_court.furnish(workers.shell("touch first"), repo, landing="branch")
+    waiting = court.assigned(depends_on=[needed := court.in_review()])
+    court.do("review", task_id=needed, decision="ACCEPT")
+    assert court.refusal("task.delete", task_id=needed) == "TASK_LOCKED"
+    court.use(workers.shell("cp first second"))
+    court.attempt(waiting)
+    court.do("review", task_id=waiting, decision="FAIL", reason="Go on")
+    copy = court.do("task.rerun", task_id=waiting, from_branch=True)["task"]["taskId"]
+    assert court.attempt(copy)["latestClaim"]["evidence"]["changedFiles"] == ["second"]

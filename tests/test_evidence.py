@@ -1,9 +1,11 @@
 import signal
 
 import pytest
+from django.conf import settings
 from django.db import IntegrityError
 
 from governance.rules.evidence.tallies import tally
+from governance.runtime.tidying import tidy
 from stage.contract import track_record
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
@@ -19,8 +21,8 @@ def court(bare_court, repo):
     return bare_court.furnish(workers.shell("touch made.txt"), repo, checks=[MADE])
 
 
-def settle(court, **settings):
-    court.do("territory.update", territory_id=court.territory_id, **settings)
+def settle(court, **changes):
+    court.do("territory.update", territory_id=court.territory_id, **changes)
 
 
 def test_accept_waits_for_the_checks(court, repo):
@@ -293,11 +295,16 @@ def test_the_summaries_of_common_runners_are_read(output, expected):
 
 @pytest.mark.parametrize(
     ("folder", "command"),
-    [(".", "cd api && sh ../scripts/ci.sh"), ("api", "sh ../scripts/ci.sh"), (".", "sh ../none.sh; sh scripts/ci.sh")],
+    [
+        (".", "cd api && sh ../scripts/ci.sh"),
+        ("api", "sh ../scripts/ci.sh"),
+        (".", "sh ../none.sh; cd scripts && sh ci.sh"),
+        (".", "make -C scripts"),
+    ],
 )
-def test_a_script_that_a_check_reaches_through_a_parent_folder_is_followed(bare_court, tmp_path, folder, command):
+def test_a_script_that_a_check_reaches_from_another_folder_is_followed(bare_court, tmp_path, folder, command):
     files = {"api/a": "1", "scripts/ci.sh": 'sh "$(dirname $0)"/unit.sh\n', "scripts/unit.sh": "exit 1\n"}
-    repo = make_repo(tmp_path / "project", files)
+    repo = make_repo(tmp_path / "project", files | {"scripts/Makefile": "test:\n\tsh ci.sh\n"})
     court = bare_court.furnish(workers.shell("touch b"), repo / folder, checks=[{"name": "ci", "command": command}])
     assert court.evidence(court.assigned())["verdict"] == "contradicted"
     for script in ("scripts/ci.sh", "scripts/unit.sh"):
@@ -305,3 +312,43 @@ def test_a_script_that_a_check_reaches_through_a_parent_folder_is_followed(bare_
         assert [(flag["kind"], flag["path"]) for flag in court.evidence(court.assigned())["flags"]] == [
             ("protected-path", script)
         ]
+
+
+def test_a_check_that_needs_an_earlier_one_is_not_taken_to_have_failed_before(court):
+    settle(court, checks=[{"name": "build", "command": "cp README.md built"}])
+    court.evidence(court.assigned())
+    evidence = court.evidence(court.assigned(checks=[{"name": "smoke", "command": "test -f built"}]))
+    assert (evidence["verdict"], evidence["proven"]) == ("supported", False)
+
+
+def test_a_tracked_file_is_never_carried_in_over_its_deletion(court, repo):
+    commit(repo, {".env.example": "A=1"})
+    settle(court, carry=[".env*"], checks=[{"name": "sample", "command": "test -f .env.example"}])
+    court.use(workers.shell("rm .env.example"))
+    assert court.evidence(court.assigned())["verdict"] == "contradicted"
+
+
+@pytest.mark.parametrize("checks", [[MADE], []])
+def test_an_artifact_that_will_not_land_is_flagged_and_outlives_its_worktree(court, repo, checks):
+    commit(repo, {".gitignore": "out/\n"})
+    settle(court, checks=checks)
+    court.use(workers.shell("touch made.txt; mkdir out; mv README.md out/b", artifacts=["made.txt", "out/b"]))
+    flags = court.evidence(task_id := court.assigned())["flags"]
+    assert [(flag["kind"], flag["path"]) for flag in flags] == [("uncommitted-artifact", "out/b")]
+    court.do("review", task_id=task_id, decision="ACCEPT", reason="It is kept")
+    tidy()
+    assert [path.read_text() for path in settings.KINGDOM_HOME.glob(f"set-aside/{task_id}/*")] == ["A sample project\n"]
+
+
+def test_an_ignored_output_that_is_listed_is_mentioned_and_not_held_against_the_worker(court, repo):
+    commit(repo, {".gitignore": "*.log\n"})
+    court.use(workers.shell("touch made.txt run.log", artifacts=["run.log"]))
+    evidence = court.evidence(court.assigned())
+    assert (evidence["verdict"], "run.log, which is ignored" in evidence["summary"]) == ("supported", True)
+
+
+def test_one_artifact_may_name_several_files(court, repo):
+    commit(repo, {"src/a.py": ""})
+    named = ["src/a.py -> src/b.py", "src/b.py, made.txt", "src/b.py and src/none.py"]
+    court.use(workers.shell("touch made.txt; mv src/a.py src/b.py", artifacts=named))
+    assert [flag["path"] for flag in court.evidence(court.assigned())["flags"]] == ["src/none.py"]

@@ -3,6 +3,8 @@ import signal
 import pytest
 
 from governance.actions import landings
+from governance.rules.claims import Failed
+from stage.contract.attention import attention
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
 from tests.support.repos import commit, git, write
@@ -164,3 +166,64 @@ def test_a_landing_that_kill_9_cut_short_lands_once_after_the_restart(server, re
     server.boot()
     eventually(lambda: server.task(task_id)["landing"]["state"] == "landed")
     assert (git(repo, "rev-list", "--count", "--merges", "main"), (repo / "one.txt").exists()) == ("1", True)
+
+
+@pytest.mark.parametrize("heir", ["follow-up", "rerun", "dependent", "rerun of a dependent"])
+def test_no_task_that_begins_from_older_work_brings_back_dropped_history(court, repo, heir):
+    def rerun(task_id):
+        court.do("review", task_id=task_id, decision="FAIL", reason="Go on")
+        return court.do("task.rerun", task_id=task_id, from_branch=True)["task"]["taskId"]
+
+    def dependent(task_id):
+        court.do("territory.update", territory_id=court.territory_id, landing="branch")
+        landing(court, task_id)
+        court.do("territory.update", territory_id=court.territory_id, landing="merge")
+        return court.assigned(depends_on=[task_id])
+
+    dropped = commit(repo, {"secret.key": "oops"})
+    task_id = worked(court, "touch one.txt")
+    court.use(workers.shell("touch two.txt"))
+    if heir == "rerun of a dependent":
+        court.evidence(task_id := dependent(task_id))
+    git(repo, "reset", "-q", "--hard", "HEAD~1")
+    if heir == "follow-up":
+        landing(court, task_id)
+        task_id = court.do("task.follow_up", task_id=task_id)["task"]["taskId"]
+    else:
+        task_id = dependent(task_id) if heir == "dependent" else rerun(task_id)
+    assert court.evidence(task_id)["changedFiles"] == ["one.txt"] * ("dependent" not in heir) + ["two.txt"]
+    assert landing(court, task_id)["state"] == "landed"
+    assert [(repo / name).exists() for name in ("one.txt", "two.txt", "secret.key")] == [True, True, False]
+    assert dropped not in git(repo, "rev-list", "main")
+
+
+def test_a_conflict_between_folders_blocks(court, repo):
+    commit(repo, {"d/a": "a" * 50, "d/b": "b" * 50})
+    task_id = worked(court, "touch d/c")
+    git(repo, "rm", "-qr", "d")
+    commit(repo, {"x/a": "a" * 50, "y/b": "b" * 50})
+    assert landing(court, task_id)["reason"] == "It conflicts with main in d."
+
+
+def test_a_blocked_landing_needs_a_person_whenever_nothing_else_sees_to_it(court, repo):
+    def told():
+        return attention().landings.total
+
+    task_id = worked(court, "echo theirs > notes.txt")
+    waiting = court.assigned(depends_on=[task_id])
+    write(repo, {"notes.txt": "unsaved"})
+    court.do("review", task_id=task_id, decision="ACCEPT")
+    court.do("task.archive", task_id=task_id)
+    court.do_chores()
+    seen = [told()]
+    follow_up = court.do("task.follow_up", task_id=task_id)["task"]["taskId"]
+    for step in ("task.archive", "task.restore"):
+        court.do(step, task_id=follow_up)
+        seen.append(told())
+    court.report(court.taken(follow_up), Failed("It crashed."))
+    seen.append(told())
+    court.do("task.rerun", task_id=follow_up)
+    assert [*seen, told()] == [1, 1, 0, 1, 0]
+    git(repo, "checkout", "notes.txt")
+    landing(court, task_id, "task.land")
+    assert (court.task(waiting)["dependsOn"], court.task(waiting)["awaitsDependencies"]) == ([task_id], False)

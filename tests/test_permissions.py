@@ -122,7 +122,9 @@ def test_a_worker_named_to_take_over_replaces_the_handovers(court):
         assert "Other" in court.do("assign", task_id=task_id, worker_binding_id=court.worker)["message"]
     assert f'value="{other}" selected' in court.signed_in().get(f"/tasks/{first}").text
     court.do("task.reassign", task_id=first, worker_binding_id=court.worker)
-    assert (ran(first), ran(second)) == (court.worker, other)
+    third = court.planned(handover={"worker_binding_id": other})
+    court.signed_in().post("/do/assign", {"task_id": third, "worker_binding_id": court.worker})
+    assert (ran(first), ran(second), ran(third)) == (court.worker, other, court.worker)
     assert ran(court.do("task.rerun", task_id=second, worker_binding_id=court.worker)["task"]["taskId"]) == court.worker
 
 

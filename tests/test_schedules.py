@@ -204,3 +204,14 @@ def test_confirmed_templates_do_not_hide_a_task_that_needs_confirming(court):
         assert court.confirm(scheduled(court, permission="danger-full-access"))["ok"]
     task_id = court.planned(permission="danger-full-access")
     assert [task.pk for task in attention().confirmations.tasks] == [task_id]
+
+
+def test_an_occurrence_never_waits_for_a_part_of_its_template(court, clock):
+    template = scheduled(court)
+    first = court.planned(parent_task_id=template)
+    court.planned(parent_task_id=template, depends_on=[first])
+    court.do("task.archive", task_id=first)
+    clock.reach()
+    court.do("task.restore", task_id=first)
+    clock.reach(days=1)
+    assert history(court, template) == ["INVALID_DEPENDENCY", "started"]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
+from governance.models import Binding
 from tests.support import workers
 from tests.support.repos import git, write
 
@@ -12,6 +13,11 @@ from tests.support.repos import git, write
 def test_a_territory_records_the_branch_that_is_checked_out(court, repo):
     git(repo, "checkout", "-qb", "develop")
     assert court.do("territory.create", name="South", workspace_path=f" {repo}/ ")["territory"]["branch"] == "develop"
+    git(repo, "checkout", "-qb", "side")
+    south = court.get("/api/territories")["results"][-1]["territoryId"]
+    assert (
+        court.do("territory.update", territory_id=south, workspace_path=f"{repo}/")["territory"]["branch"] == "develop"
+    )
     git(repo, "checkout", "-q", "--detach")
     assert "detached" in court.ask("territory.create", name="East", workspace_path=str(repo))["message"]
     assert court.refusal("territory.create", name="East", workspace_path=str(repo), branch="ma*") == "INVALID_INPUT"
@@ -88,7 +94,8 @@ def test_a_new_seat_gets_a_name_that_no_other_has(court):
 
 def test_a_workers_program_may_lie_in_the_users_home(court, word):
     write(Path.home(), {f"{word}/worker": f"#!/bin/sh\n{workers.shell()[-1]}\n"})
-    court.use([f"~/{word}/worker"])
+    court.use([f"~/{word}/worker", "~/elsewhere"])
+    assert Binding.objects.get(pk=court.worker).agent.command[1] == "~/elsewhere"
     assert "is not executable" in court.ask("start", task_id=(task_id := court.assigned()))["message"]
     (Path.home() / word / "worker").chmod(0o755)
     assert court.attempt(task_id)["status"] == "REVIEW"

@@ -198,5 +198,42 @@ def test_a_started_task_goes_on_when_its_territory_gets_another_history(bare_cou
         write(folder := tmp_path / "other", {"a": "1"})
     court.do("territory.update", territory_id=court.territory_id, workspace_path=str(folder))
     evidence = court.evidence(task_id)
-    assert (evidence["verdict"], evidence["changedFiles"]) == ("supported", ["2"])
+    assert ([flag["kind"] for flag in evidence["flags"]], evidence["changedFiles"]) == (["new-history"], ["2"])
+    assert (
+        "folder changed"
+        in court.request("GET", f"/api/tasks/{task_id}/diff?since=1", "", court.headers())[1]["message"]
+    )
     assert bool(court.task(task_id)["branch"]) == (change == "git init")
+
+
+def test_an_edit_outside_a_sparse_checkout_is_saved(court, repo):
+    commit(repo, {"in/a": "1", "out/b": "1"})
+    git(repo, "sparse-checkout", "set", "in")
+    court.use(workers.shell("mkdir -p out; echo 2 > out/b"))
+    assert court.task(court.in_review())["latestClaim"]["evidence"]["changedFiles"] == ["out/b"]
+
+
+def test_what_the_set_up_does_to_tracked_files_is_not_work_until_the_worker_changes_them(court, repo):
+    commit(repo, {"lock": "1", "old": "1", "both": "1"})
+    court.do("territory.update", territory_id=court.territory_id, setup="echo 2 | tee -a lock both; rm old")
+    court.use(workers.shell("echo 3 >> both"))
+    assert court.task(court.in_review())["latestClaim"]["evidence"]["changedFiles"] == ["both"]
+
+
+@override_settings(KINGDOM_KEEP_WORKTREES=0)
+def test_a_branch_that_the_user_has_checked_out_is_left_alone(court, repo):
+    task = court.do("review", task_id=court.in_review(), decision="REWORK", reason="Again")["task"]
+    tidy()
+    git(repo, "switch", "-q", task["branch"])
+    assert f"checked out in {repo}" in court.attempt(task["taskId"])["latestExecution"]["detail"]
+    assert git(repo, "status", "--short") == ""
+    git(repo, "switch", "-q", "main")
+    assert court.attempt(task["taskId"])["status"] == "REVIEW"
+
+
+def test_a_run_from_the_branch_has_what_a_crash_left_unsaved(court, repo):
+    court.do("review", task_id=(task_id := court.in_review()), decision="REWORK", reason="Again")
+    write(settings.KINGDOM_HOME / "workspaces" / task_id, {"tree/unsaved.txt": "precious"})
+    court.do("task.abandon", task_id=task_id)
+    copy = court.do("task.rerun", task_id=task_id, from_branch=True)["task"]["taskId"]
+    assert "unsaved.txt" in files_on(repo, court.attempt(copy))

@@ -80,6 +80,26 @@ def follow(entry: Entry, *tasks: Task) -> None:
     """Call it when tasks have ended, landed, or gone into or out of the archive."""
     for dependent in dependents_of(member for task in tasks for member in task.team):
         rewire(entry, dependent, dependent.depends_on)
+    for task in tasks:
+        mind_the_original(entry, task)
+
+
+def mind_the_original(entry: Entry, task: Task) -> None:
+    """A blocked landing needs a person again once no follow-up is seeing to it."""
+    if task.follow_up_of_id and (original := Task.objects.filter(pk=task.follow_up_of_id).first()):
+        seen_to = original.follow_ups.filter(archived_at=None).exclude(status=TaskStatus.FAILED).exists()
+        if original.followed_up != seen_to:
+            event = entry.log(EventType.TASK_UPDATED, None, original, changed=["followed_up"])
+            Task.objects.amend(original, event, followed_up=seen_to)
+
+
+def still_needs(dependent: Task, need: Task) -> bool:
+    """Work that was only kept on its branch is reached through the dependency, until the dependent has begun."""
+    if dependent.status in FINAL:
+        return False
+    if (need.lead or need).landing == Landing.KEPT and not dependent.branch:
+        return True
+    return dependent.awaits_dependencies and not is_met(need)
 
 
 def take_over(entry: Entry, successors: dict[Task, Task]) -> None:

@@ -1,6 +1,7 @@
 """Recording what the host saw. Nothing here moves a task."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from governance.actions.entry import Entry, Receipt, Work, action, entering
@@ -10,7 +11,7 @@ from governance.rules.callers import HOST
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
 from governance.rules.evidence.facts import Results, Verdict
-from governance.rules.evidence.verdicts import Findings, Ruling, signature, without_checks
+from governance.rules.evidence.verdicts import Findings, Ruling, left_behind, signature, without_checks
 from governance.rules.states import Outcome, Role
 from governance.rules.text import storable
 
@@ -26,10 +27,16 @@ def _first_ruling(task: Task, claim: Claim) -> Ruling:
     )
 
 
-def open_for(entry: Entry, task: Task, claim: Claim, changed: Sequence[str], missing: Sequence[str]) -> None:
-    listed = [storable(path) for path in changed[:FILES_LISTED]]
+def open_for(
+    entry: Entry, task: Task, claim: Claim, changed: Sequence[str], missing: Sequence[str], uncommitted: Sequence[str]
+) -> None:
     evidence = Evidence.objects.open(
-        claim, _first_ruling(task, claim), changed_files=listed, changed_count=len(changed), missing=list(missing)
+        claim,
+        replace(_first_ruling(task, claim), flags=left_behind(uncommitted)),
+        changed_files=[storable(path) for path in changed[:FILES_LISTED]],
+        changed_count=len(changed),
+        missing=list(missing),
+        uncommitted=list(uncommitted),
     )
     if evidence.verdict == Verdict.PENDING:
         entry.queue(Work.EXAMINATION, claim.pk)

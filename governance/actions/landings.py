@@ -1,6 +1,6 @@
 """Landing is a third fact, after DONE: whether accepted work has reached the territory's branch."""
 
-from governance.actions import dependencies, evidence, planning
+from governance.actions import dependencies, evidence, planning, shelving
 from governance.actions.entry import Entry, Receipt, Work, action, entering
 from governance.actions.tasks import hand_to, supervised, worker_for
 from governance.models import CheckRun, Task
@@ -42,7 +42,7 @@ def follow_up(entry: Entry, *, task_id: str, worker_binding_id: str | None = Non
     Task.objects.amend(original, event, followed_up=True)
     planning.add(entry, task, supervisor)
     hand_to(entry, task, worker, supervisor)
-    dependencies.take_over(entry, dict.fromkeys(original.team, task))
+    dependencies.take_over(entry, dict.fromkeys([*original.team, *original.follow_ups.exclude(pk=task.pk)], task))
     return Receipt(f"A task to land the work is assigned to {worker}.", task)
 
 
@@ -53,7 +53,8 @@ def landed(task_id: str, commit: str) -> None:
             event = entry.log(EventType.LANDING_COMPLETED, None, task, commit=commit, branch=task.territory.branch)
             Task.objects.set_landing(task, event, Landing.LANDED, commit=commit)
             dependencies.follow(entry, task)
-            task = task.follow_up_of
+            dependencies.take_over(entry, dict.fromkeys(task.follow_ups.exclude(landing=Landing.LANDED), task))
+            task = task.follow_up_of and Task.objects.with_deleted().get(pk=task.follow_up_of.pk)
 
 
 def blocked(task_id: str, reason: str, merged: Results) -> None:
@@ -63,4 +64,6 @@ def blocked(task_id: str, reason: str, merged: Results) -> None:
             evidence.keep_runs(task.latest_claim_id, {CheckRun.Stage.MERGED: merged})
             event = entry.log(EventType.LANDING_BLOCKED, None, task, reason=reason)
             Task.objects.set_landing(task, event, Landing.BLOCKED, reason=reason)
+            if task.archived_at:  # while it was landing. Nobody would be told.
+                shelving.bring_back(entry, task, None)
             dependencies.follow(entry, task)

@@ -41,6 +41,10 @@ def add_copies(entry: Entry, tree: list[Task], planner: Binding, **root_links: A
     for task, copy in copies.items():
         copy.depends_on = [ids.get(needed, needed) for needed in task.depends_on]
         add(entry, copy, planner)
+        outside = [] if copy.in_template else [needed for needed in task.depends_on if needed not in ids]
+        if need := outside and Task.objects.filter(pk__in=outside, in_template=True).first():
+            message = f"“{task}” depends on “{need}”, which is archived. Restore that, or take the dependency away."
+            raise Refusal(Code.INVALID_DEPENDENCY, message)
     return copies
 
 
@@ -195,7 +199,8 @@ def move(entry: Entry, *, task_id: str, backlog: bool) -> Receipt:
     task.require_offer("task.move", "moved to or from the backlog")
     if task.backlog != backlog:
         event = entry.log(EventType.TASK_MOVED, entry.acting(Role.CHANCELLOR), task, backlog=backlog)
-        Task.objects.amend(task, event, backlog=backlog)
+        waits = task.awaits_dependencies or task.schedule  # any other hitch is autopilot's, which tries again
+        Task.objects.amend(task, event, backlog=backlog, hitch=task.hitch if waits else None)
     return Receipt("The task is moved.", task)
 
 

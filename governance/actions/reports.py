@@ -26,6 +26,7 @@ class Report:
     commit: str | None = None
     changed: Sequence[str] = ()
     missing: Sequence[str] = ()  # artifacts
+    uncommitted: Sequence[str] = ()  # artifacts that are there, but not in the commit
 
 
 LOST = Interrupted(RECLAIMED, "Kingdom stopped while this attempt ran. Its files are kept.")
@@ -161,7 +162,7 @@ def _submit(entry: Entry, execution: Execution, said: Claimed, report: Report, l
     detail = LEAD_ENDED.detail if lead else None
     Execution.objects.advance(execution, ExecutionState.COMPLETED, event, session_id=report.session_id, detail=detail)
     claim = Claim.objects.submit(execution, said, event, report.commit, lead)
-    evidence.open_for(entry, task, claim, report.changed, report.missing)
+    evidence.open_for(entry, task, claim, report.changed, report.missing, report.uncommitted)
     Task.objects.advance(task, TaskStatus.REVIEW, event, latest_claim=claim)
 
 

@@ -107,6 +107,7 @@ class Run:
         opened = entry.log(EventType.SESSION_STARTED, supervisor, execution, task_id=task.pk, **facts)
         started = entry.log(EventType.WORKER_EXECUTION_STARTED, supervisor, task, execution_id=execution.pk, **facts)
         changes = {"latest_execution": execution, "worker": worker, "awaits_release": False, "backlog": False}
+        changes["hitch"] = task.hitch if task.awaits_dependencies else None
         changes["lead"] = lead.task if lead else None
         if task.status == TaskStatus.ASSIGNED:
             Task.objects.advance(task, TaskStatus.RUNNING, started, **changes)

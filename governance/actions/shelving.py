@@ -2,10 +2,10 @@
 
 from governance.actions import dependencies, planning
 from governance.actions.entry import Entry, Receipt, action
-from governance.models import CheckRun, Evidence, Task, TeamMessage, TranscriptPart
+from governance.models import Binding, CheckRun, Evidence, Task, TeamMessage, TranscriptPart
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
-from governance.rules.states import FINAL, Role
+from governance.rules.states import Role
 
 
 @action(Role.CHANCELLOR)
@@ -26,16 +26,21 @@ def archive(entry: Entry, *, task_id: str) -> Receipt:
     return Receipt("The task is archived, with its subtasks.", task)
 
 
+def bring_back(entry: Entry, task: Task, by: Binding | None) -> None:
+    shelved = [member for member in (*task.lineage(), *task.subtree()[1:]) if member.archived_at]
+    for member in shelved:
+        Task.objects.amend(
+            member, entry.log(EventType.TASK_RESTORED, by, member, with_task_id=task.pk), archived_at=None
+        )
+    dependencies.follow(entry, *shelved)
+
+
 @action(Role.CHANCELLOR)
 def restore(entry: Entry, *, task_id: str) -> Receipt:
     """With its subtasks and its ancestors. A schedule stays switched off."""
     task = Task.objects.require(task_id)
     task.require_offer("task.restore", "restored")
-    shelved = [member for member in (*task.lineage(), *task.subtree()[1:]) if member.archived_at]
-    for member in shelved:
-        event = entry.log(EventType.TASK_RESTORED, entry.acting(Role.CHANCELLOR), member, with_task_id=task.pk)
-        Task.objects.amend(member, event, archived_at=None)
-    dependencies.follow(entry, *shelved)
+    bring_back(entry, task, entry.acting(Role.CHANCELLOR))
     return Receipt("The task is back on the board.", task)
 
 
@@ -49,14 +54,13 @@ def delete(entry: Entry, *, task_id: str) -> Receipt:
     if task.latest_claim_id and Evidence.objects.pending().filter(claim__task=task).exists():
         raise Refusal(Code.EVIDENCE_PENDING, "The checks are still running. Wait for their verdict.")
     for dependent in dependencies.dependents_of([task]):
-        if dependent.awaits_dependencies and dependent.status not in FINAL and not dependencies.is_met(task):
+        if dependencies.still_needs(dependent, task):
             raise Refusal(Code.TASK_LOCKED, f"“{dependent}” waits for this task. Take that dependency away first.")
         dependencies.rewire(entry, dependent, [needed for needed in dependent.depends_on if needed != task.pk])
     event = entry.log(EventType.TASK_DELETED, entry.acting(Role.CHANCELLOR), task, title=task.title)
     erased = ("description", "prompt", "acceptance_criteria", "rerun_reason", "schedule", "next_run_at", "hitch")
     Task.objects.amend(task, event, deleted_at=entry.now, tags=[], depends_on=[], handover={}, **dict.fromkeys(erased))
-    if (original := task.follow_up_of) and not original.follow_ups.exists():  # its blocked landing needs a person again
-        Task.objects.amend(original, event, followed_up=False)
+    dependencies.mind_the_original(entry, task)
     TranscriptPart.objects.filter(execution__task=task).delete()
     TeamMessage.objects.filter(lead__task=task).delete()
     CheckRun.objects.filter(claim__task=task).delete()

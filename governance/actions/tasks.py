@@ -1,11 +1,12 @@
 """Giving a task a Worker, giving it up, and running it again."""
 
 from governance.actions import dependencies, gate, planning
-from governance.actions.entry import Entry, Receipt, action
+from governance.actions.entry import Entry, Receipt, action, entering
 from governance.models import Binding, Task
+from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
-from governance.rules.states import Role, TaskStatus
+from governance.rules.states import FINAL, Role, TaskStatus
 from governance.rules.text import some_of
 
 
@@ -114,4 +115,12 @@ def rerun(
     facts = {"copy_task_id": copy.pk, "reason": reason, "previous_parent_task_id": original.parent_id}
     Task.objects.amend(original, entry.log(EventType.TASK_RERUN, supervisor, original, **facts), parent=None)
     dependencies.take_over(entry, copies)
+    dependencies.mind_the_original(entry, copy)
     return Receipt(f"A copy of the task is assigned to {worker}.", copy)
+
+
+def put_before_a_person(caller: Caller, task_id: str, hitch: str) -> None:
+    with entering(caller) as entry:
+        task = Task.objects.require(task_id)
+        if task.hitch != hitch and task.status not in FINAL and not task.live_execution:
+            Task.objects.amend(task, entry.log(EventType.TASK_UPDATED, None, task, changed=["hitch"]), hitch=hitch)

@@ -1,3 +1,4 @@
+import os
 from typing import Any
 
 from django.conf import settings
@@ -17,7 +18,8 @@ def _survey(fields: dict[str, Any]) -> dict[str, Any]:
         return {}
     known = Territory.objects.require(fields["territory_id"]) if "territory_id" in fields else Territory()
     path, remote = fields.get("workspace_path", known.workspace_path), fields.get("remote", known.remote)
-    branch = fields.get("branch", known.branch if (path, remote) == (known.workspace_path, known.remote) else None)
+    real_path = path and os.path.realpath(os.path.expanduser(path))  # noqa: PTH111  (pathlib may raise)
+    branch = fields.get("branch", known.branch if (real_path, remote) == (known.workspace_path, known.remote) else None)
     if path and remote:
         raise Refusal(Code.INVALID_INPUT, "remote: a territory has a folder or a remote, and not both.")
     if remote:

@@ -63,7 +63,7 @@ class WorkerExecutor(ABC):
         if not (command := self.command(agent)):
             return f"{agent.name} has no command. Give its seat one."
         # A relative path names a file of the workspace, which does not exist yet.
-        if ("/" not in command[0] or command[0].startswith("/")) and not shutil.which(command[0]):
+        if ("/" not in command[0] or command[0].startswith(("/", "~/"))) and not shutil.which(command[0]):
             if command[0].startswith("/") and os.path.isfile(command[0]):  # noqa: PTH113  (pathlib may raise)
                 return f"{agent.name} needs the program {command[0]}, which is not executable."
             remedy = f" To get it: {self.install}" if self.install else ""

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from governance.models.territory import Territory
 
 _seated: "Prepared[Binding]" = Prepared(lambda: Binding.objects.filter(retired_at=None).order_by("created_seq"))
+
+
+def _at_home(word: str) -> str:
+    """Only a path that is there: any other may be shell text, or be meant for another machine."""
+    return path if word.startswith("~/") and os.path.exists(path := f"{Path.home()}{word[1:]}") else word  # noqa: PTH110
 
 
 class BindingManager(LedgerManager["Binding"]):
@@ -71,5 +77,5 @@ class Binding(LedgerRow):
 
     @property
     def agent(self) -> Agent:
-        command = tuple(f"{Path.home()}{word[1:]}" if word.startswith("~/") else word for word in self.command)
+        command = tuple(map(_at_home, self.command))
         return Agent(self.role_name, self.runtime_type, command, self.model, tuple(self.env), self.endpoint)

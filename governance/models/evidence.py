@@ -42,6 +42,7 @@ class Evidence(LedgerRow):
     changed_files = models.JSONField(default=list, help_text="The first thousand.")
     changed_count = models.IntegerField(default=0)
     missing = models.JSONField(default=list, help_text="Artifacts that name a file which was not there.")
+    uncommitted = models.JSONField(default=list, help_text="Artifacts that were there, and are not in the commit.")
     signature = models.TextField(null=True, help_text="The same for two attempts that fail in the same way.")
     rechecked = models.BooleanField(default=False)
     opinion = models.TextField(null=True, help_text="Why a reviewing agent left the claim to a person.")

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.conf import settings
@@ -17,8 +18,8 @@ from governance.rules.evidence.facts import Check, Verdict
 from governance.rules.offers import Offers, Standing, offers, why_not
 from governance.rules.permissions import Permission
 from governance.rules.states import FINAL, TASK_MOVES, VERDICTS, Decision, Landing, Lane, Shelf, TaskStatus
+from governance.workspace.ground import Ground, Piece
 from governance.workspace.remotes import clone_of
-from governance.workspace.workspaces import Ground
 
 if TYPE_CHECKING:
     from governance.models.execution import Execution
@@ -281,22 +282,27 @@ class Task(LedgerRow):
 
     @property
     def ground(self) -> Ground:
-        territory, to_merge = self.territory, self.follow_up_of
-        groundwork = [] if self.branch else self._kept_groundwork()
-        others = [each.branch for each in (to_merge, *groundwork) if each]
-        return Ground(
-            self.pk,
-            self.title,
-            str(clone_of(settings.KINGDOM_SITE, territory.pk)) if territory.remote else territory.workspace_path,
-            territory.branch,
-            self.branch,
-            self.start_point,
-            self.base_commit if self.branch else None,
-            to_merge.latest_claim.commit if to_merge and to_merge.latest_claim else None,
-            tuple(each.latest_claim.commit for each in groundwork if each.latest_claim and each.latest_claim.commit),
-            territory.remote,
-            tuple(filter(None, [self.start_point, *others])),
+        territory = self.territory
+        path = str(clone_of(settings.KINGDOM_SITE, territory.pk)) if territory.remote else territory.workspace_path
+        place = Ground(self.pk, self.title, path, territory.branch, territory.remote)
+        if self.branch:
+            return replace(place, branch=self.branch, base_commit=self.base_commit, trunk_commit=self.trunk_commit)
+        if self.start_point and self.rerun_of:
+            earlier = replace(self.rerun_of.ground, branch=self.start_point)
+            return replace(place, continues=earlier, related=(self.start_point,))
+        to_merge, groundwork = self.follow_up_of, self._kept_groundwork()
+        return replace(
+            place,
+            to_merge=to_merge.piece if to_merge else None,
+            groundwork=tuple(each.piece for each in groundwork if each.piece),
+            related=tuple(each.branch for each in (to_merge, *groundwork) if each and each.branch),
         )
+
+    @property
+    def piece(self) -> Piece | None:
+        claim = self.latest_claim
+        began = self.trunk_commit or (claim and claim.base_commit)
+        return Piece(claim.commit, began) if claim and claim.commit and began else None
 
     def _kept_groundwork(self) -> list["Task"]:
         """Its dependencies whose work was accepted but kept off the territory's branch."""

@@ -110,7 +110,9 @@ class Attempt(Duty):
                 return [*changed, *history.git.entries("ls-files", "-z")]
 
             missing = list(artifacts.missing(ending.artifacts, workspace.tree, workspace.folder, known))
-            return replace(report, commit=commit, changed=changed, missing=missing)
+            named = artifacts.files_named(ending.artifacts, workspace.tree, workspace.folder)
+            uncommitted = workspace.worktree.note_artifacts(named) if workspace.worktree else []
+            return replace(report, commit=commit, changed=changed, missing=missing, uncommitted=uncommitted)
 
     def _has_begun_in(self, workspace: Workspace) -> bool:
         """The territory may have been given another folder since, or its folder may have become a repository."""

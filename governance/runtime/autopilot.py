@@ -8,14 +8,16 @@ from contextlib import suppress
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from governance.actions import executions, gate, tasks, verdicts
-from governance.executors.registry import can_run
+from governance.executors.registry import EXECUTORS, can_run
 from governance.models import Binding, Claim, Execution, Review, RunnerRecord, Task, Territory
 from governance.rules.callers import AUTOPILOT
-from governance.rules.errors import Refusal
+from governance.rules.errors import Code, Refusal
 from governance.rules.evidence.facts import Verdict
 from governance.rules.states import Decision, ExecutionState, Role, TaskStatus, TerritoryStatus
 
 LOOK_AGAIN_SECONDS = 30
+# These pass by themselves, or a person is told of them in another way.
+NO_HITCH = (Code.ILLEGAL_TASK_STATE, Code.ILLEGAL_EXECUTION_STATE, Code.LIMIT_SPENT, Code.PERMISSION_UNCONFIRMED)
 
 
 def flown() -> list[Territory]:
@@ -95,17 +97,23 @@ def will_send_back(task: Task, claim: Claim) -> bool:
 def _start(task: Task) -> None:
     if any(above.backlog or above.team_run for above in [*task.lineage()][1:]):  # it starts with that ancestor
         return
-    worker = gate.worker_of(task) or _least_busy()
+    worker = gate.worker_of(task) or _least_busy(pins_a_model=bool(gate.model_of(task)))
     if worker is None or worker.held_until:
         return
-    if task.status == TaskStatus.CREATED:
-        tasks.assign(AUTOPILOT, task_id=task.pk, worker_binding_id=worker.pk)
-    executions.start(AUTOPILOT, task_id=task.pk)
+    try:
+        if task.status == TaskStatus.CREATED:
+            tasks.assign(AUTOPILOT, task_id=task.pk, worker_binding_id=worker.pk)
+        executions.start(AUTOPILOT, task_id=task.pk)
+    except Refusal as refusal:
+        if refusal.code not in NO_HITCH:
+            message = f"Autopilot could not start it. {refusal.message}"
+            tasks.put_before_a_person(AUTOPILOT, task.pk, message)
 
 
-def _least_busy() -> Binding | None:
+def _least_busy(*, pins_a_model: bool) -> Binding | None:
     load = Counter(Execution.objects.live().values_list("worker", flat=True))
     free = [seat for seat in Binding.objects.seated(Role.WORKER) if not seat.held_until]
     elsewhere = {seat_id for runner in RunnerRecord.objects.elsewhere() for seat_id in runner.workers}
     able = [seat for seat in free if seat.pk in elsewhere or can_run(seat.agent)]
-    return min(able, key=lambda seat: load[seat.pk], default=None)
+    fit = [seat for seat in able if not pins_a_model or EXECUTORS[seat.runtime_type or ""].takes_a_model]
+    return min(fit or able, key=lambda seat: load[seat.pk], default=None)

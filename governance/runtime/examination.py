@@ -58,6 +58,10 @@ def _examine(ground: ProvingGround, task: Task, claim: Claim) -> Findings:
 
     commands, folder = [check.command for check in claimed], str(ground.repository.subfolder)
     harness = Harness(commands, folder, read_base, task.territory.protected_paths)
+    findings.uncommitted = [path for path in claim.evidence.uncommitted if not harness.exempts(path)]
+    if task.claims.exclude(base_commit=None).exclude(base_commit=base).exists():
+        message = "The territory's folder has changed, so what earlier attempts left in it was not examined."
+        findings.flags.append(Flag("new-history", None, message))
     watched = [change for change in changes if not harness.exempts(change.path)]
     counted = any(result.tally for result in claimed.values())
     findings.flags += _flags(harness, diffs.both_sides(git, watched), counted=counted)

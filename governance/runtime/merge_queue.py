@@ -54,10 +54,11 @@ class MergeQueue(Chore):
                 raise WorkspaceError(f"The territory's branch {branch} is gone.")
             if merging.contains(git, tip, claim.commit):
                 return tip
-            if (began := task.trunk_commit or claim.base_commit) and not merging.contains(git, tip, began):
+            if task.piece and not merging.contains(git, tip, task.piece.began):
                 # A merge would bring back whatever the user has since taken out of the branch's history.
                 raise WorkspaceError(
-                    f"{branch} was rewritten, and no longer holds the commit that this work began from."
+                    f"{branch} was rewritten, and no longer holds the commit that this work began from. "
+                    "A follow-up brings over its changes alone."
                 )
             target = claim.commit if merging.contains(git, claim.commit, tip) else self._merge(ground, task, tip)
             if remote := task.ground.remote(site):

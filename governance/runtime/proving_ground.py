@@ -53,55 +53,46 @@ class ProvingGround:
     def __exit__(self, *_: object) -> None:
         files.remove_tree(self._folder)
 
-    def run(
-        self, commit: str, overlay: Overlay = (), *, trusted: bool = False, only: list[Check] | None = None
-    ) -> Results:
+    def run(self, commit: str, overlay: Overlay = (), *, trusted: bool = False) -> Results:
         with self.cell(commit, overlay, trusted=trusted) as cell:
             if setup := self._task.territory.setup:
                 done = checks.run(cell, Check("setup", setup, timeout_seconds=SETUP_SECONDS), self.masks.mask)
                 if not done.passed:
                     how = done.trouble or f"failed with status {done.exit_code}"
                     raise SetUpFailed(f"The territory's setup command {how}. {excerpt(done.output, 1000)}".strip())
-            return {check: checks.run(cell, check, self.masks.mask) for check in only or self._task.all_checks}
+            return {check: checks.run(cell, check, self.masks.mask) for check in self._task.all_checks}
 
     def on_the_branch(self, commit: str, *, afresh: bool = False) -> Results:
         """The results on a commit of the territory's own. Empty if it cannot be set up."""
-        keys = {check: self._key(commit, check) for check in self._task.all_checks}
+        keys = self._keys(commit)
         lock = named_lock(self._site.home, Path(self._task.territory_id, commit))
         with locked(lock), ExitStack() as stack:  # the others that start from this commit wait, and then find it known
             stack.callback(lock.unlink)
             fresh = KnownResult.objects.filter(created_at__gt=timezone.now() - KNOWN_FOR)
             stored = {} if afresh else fresh.in_bulk(keys.values())
             results = {check: Result.stored(stored[key].result) for check, key in keys.items() if key in stored}
-            if unknown := [check for check in keys if check not in results]:
+            if results.keys() != keys.keys():  # all of them, since one may need what another has built
                 try:
-                    found = self.run(commit, trusted=self._task.branch is not None, only=unknown)
+                    results = self.run(commit, trusted=self._task.branch is not None)
                 except SetUpFailed:
                     return {}
-                self.remember(commit, found)
-                results |= found
+                self.remember(commit, results)
         return results
 
     @transaction.atomic
     def remember(self, commit: str, results: Results) -> None:
         now = timezone.now()
         KnownResult.objects.filter(created_at__lt=now - KNOWN_FOR).delete()
-        for check, result in results.items():
-            if not result.trouble:
-                KnownResult(key=self._key(commit, check), result=asdict(result), created_at=now).save()
+        for check, key in self._keys(commit).items():
+            if results[check].trouble:  # those after it may have failed for that
+                break
+            KnownResult(key=key, result=asdict(results[check]), created_at=now).save()
 
-    def _key(self, commit: str, check: Check) -> str:
-        territory = self._task.territory
-        return fingerprint(
-            [
-                territory.pk,
-                territory.workspace_path or territory.remote,
-                territory.setup,
-                territory.carry,
-                commit,
-                asdict(check),
-            ]
-        )
+    def _keys(self, commit: str) -> dict[Check, str]:
+        """A result holds for a check that comes after the same others."""
+        territory, checks = self._task.territory, self._task.all_checks
+        facts = [territory.pk, territory.workspace_path or territory.remote, territory.setup, territory.carry, commit]
+        return {check: fingerprint([facts, *map(asdict, checks[: at + 1])]) for at, check in enumerate(checks)}
 
     @contextmanager
     def cell(
@@ -113,7 +104,7 @@ class ProvingGround:
         check_out(self._site, repository, commit, tree, overlay, confined=self._confined)
         folder, source = subfolder(tree, repository), repository.checkout / repository.subfolder
         if carrying:
-            carried = preparation.copy_carried(source, folder, self._task.territory.carry)
+            carried = preparation.copy_carried(repository, folder, self._task.territory.carry)
             self.masks.hide(preparation.carried_secrets(source, carried))
         if not trusted:
             with suppress(OSError):  # a partial copy is only a colder cache

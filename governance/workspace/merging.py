@@ -22,20 +22,29 @@ def contains(git: Git, tip: str, commit: str) -> bool:
     return git.ask("merge-base", tip, commit) == commit
 
 
-def merge(site: Site, repository: Repository, tip: str, commit: str, message: str) -> Merge:
-    """No working tree is touched."""
+def merge(
+    site: Site, repository: Repository, tip: str, commit: str, message: str, *, since: str | None = None
+) -> Merge:
+    """No working tree is touched. With `since`, only the changes after that commit come in, and none of its history."""
     git = drivers.guarded(repository.git, repository, site, confined=False)
-    found = git.ask("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", tip, commit) or ""
-    tree, *conflicts = filter(None, found.split("\0"))
-    parents = ("-p", tip, "-p", commit)
-    return Merge(git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=identity("Host")), conflicts)
+
+    def committed(tree: str, *parents: str) -> str:
+        options = [word for parent in parents for word in ("-p", parent)]
+        return git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message, env=identity("Host"))
+
+    ours = committed(f"{tip}^{{tree}}", since) if since else tip  # before 2.40, git cannot be told the merge base
+    found = git.ask("merge-tree", "--write-tree", "--name-only", "-z", ours, commit) or ""
+    names, _, remarks = found.partition("\0\0")
+    tree, *conflicts = filter(None, names.split("\0"))
+    # A clean merge has no remarks. A conflict between folders is named only there.
+    return Merge(committed(tree, tip) if since else committed(tree, tip, commit), conflicts or remarks.split("\0")[1:2])
 
 
 def advance(site: Site, repository: Repository, branch: str, tip: str, target: str, holding: tuple[int, ...]) -> bool:
     """Move `branch` from `tip` to its descendant `target`. False means that it has moved meanwhile."""
     git = drivers.guarded(replace(repository.git, holding=holding), repository, site, confined=False)
     _require_no_surgery(repository, branch)
-    checkout = _checked_out_at(git, branch)
+    checkout = checked_out_at(git, branch)
     if git.tip(branch) != tip:
         return False
     try:
@@ -58,7 +67,7 @@ def advance(site: Site, repository: Repository, branch: str, tip: str, target: s
     return True
 
 
-def _checked_out_at(git: Git, branch: str) -> Path | None:
+def checked_out_at(git: Git, branch: str) -> Path | None:
     folder = None
     for entry in git.entries("worktree", "list", "--porcelain", "-z"):
         if entry.startswith("worktree "):

@@ -9,19 +9,22 @@ from governance.rules.text import excerpt
 from governance.workspace import files
 from governance.workspace.cell import Cell
 from governance.workspace.environment import assignments
+from governance.workspace.git import Git, Repository
 from governance.workspace.homes import secrets_in
 from governance.workspace.processes import Cut
 from governance.workspace.workspaces import Workspace
 from governance.workspace.worktrees import is_litter
 
 
-def copy_carried(source: Path, target: Path, patterns: Sequence[str]) -> list[Path]:
-    """Copy the user's files that match, where the target has no such file. Return all that match, as relative paths."""
+def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) -> list[Path]:
+    """Copy the user's untracked files that match, unless the target has them. Return all that match, relative."""
+    source = repository.checkout / repository.subfolder
     matches = {match for pattern in patterns for match in source.glob(pattern)}
     found = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]) if path.is_file()]
     names = [name for name in (path.relative_to(source) for path in found) if ".git" not in name.parts]
+    tracked = set(Git(source).entries("ls-files", "-z")) if names and not repository.bare else ()
     for name in names:
-        if not os.path.lexists(target / name):
+        if str(name) not in tracked and not os.path.lexists(target / name):
             files.put(target, name, source / name, (source / name).stat().st_mode & 0o777)
     return names
 
@@ -37,7 +40,7 @@ def carry(workspace: Workspace, patterns: Sequence[str]) -> list[str]:
     if not (patterns and (worktree := workspace.worktree)):
         return []
     source = worktree.repository.checkout / worktree.repository.subfolder
-    names = copy_carried(source, workspace.folder, patterns)
+    names = copy_carried(worktree.repository, workspace.folder, patterns)
     worktree.note_furnished((str(worktree.repository.subfolder / name) for name in names), secret=True)
     return list(carried_secrets(source, names))
 
@@ -46,7 +49,7 @@ def set_up_once(workspace: Workspace, cell: Cell, command: str, show: Callable[[
     done, worktree = workspace.root / "set-up", workspace.worktree
     if done.exists() and done.read_bytes() == command.encode():
         return
-    before, last_words = set(worktree.untracked() if worktree else ()), b""
+    before, last_words = worktree.unsaved() if worktree else set(), b""
     try:
         with cell.shell(command) as child:
             for _, chunk in child.output():
@@ -56,7 +59,7 @@ def set_up_once(workspace: Workspace, cell: Cell, command: str, show: Callable[[
             status = child.status()
     finally:
         if worktree:
-            worktree.note_furnished(path for path in set(worktree.untracked()) - before if not is_litter(path))
+            worktree.note_furnished(path for path in worktree.unsaved() - before if not is_litter(path))
     if status:
         cause = (
             f"The territory's setup command failed with status {status}. {excerpt(last_words.decode(errors='replace'))}"

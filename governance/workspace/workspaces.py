@@ -12,31 +12,12 @@ from governance.rules.text import slug
 from governance.workspace import drivers, files, merging, submodules
 from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
+from governance.workspace.ground import Ground, beginning
 from governance.workspace.homes import PrivateHome
 from governance.workspace.locks import locked, named_lock
 from governance.workspace.remotes import Remote
 from governance.workspace.shadows import Shadow, shadow_of
 from governance.workspace.worktrees import Worktree, set_aside
-
-
-@dataclass(frozen=True)
-class Ground:
-    """What the ledger knows about where a task is worked on."""
-
-    task_id: str
-    title: str
-    path: str | None
-    trunk: str | None  # the territory's branch. Only a git territory has one.
-    branch: str | None = None
-    start_point: str | None = None
-    base_commit: str | None = None
-    to_merge: str | None = None  # accepted work that could not land, which this task begins with
-    groundwork: tuple[str, ...] = ()  # its dependencies' commits, where they were kept off the territory's branch
-    remote_url: str | None = None  # with one, `path` is this machine's clone
-    related: tuple[str, ...] = ()  # the other branches that it begins from
-
-    def remote(self, site: Site) -> Remote | None:
-        return Remote(site, Path(self.path), self.remote_url) if self.remote_url and self.path else None
 
 
 @dataclass
@@ -107,6 +88,8 @@ def opened(site: Site, ground: Ground, *, confined: bool = True, checked: bool =
             shadow = Shadow.open(site, folder, ground.task_id, holding, confined=confined) if checked else None
             yield Workspace(root, folder, folder, holding, shadow=shadow)
         else:
+            if ground.continues:
+                clear_away(site, ground.continues, wait=True)  # so that what a crash left there is on its branch
             if remote := ground.remote(site):
                 _catch_up(site, remote, ground, holding)
             repository = repository_at(ground.path or "")
@@ -149,16 +132,17 @@ def subfolder(tree: Path, repository: Repository) -> Path:
     return folder
 
 
-def clear_away(site: Site, ground: Ground) -> None:
+def clear_away(site: Site, ground: Ground, *, wait: bool = False) -> None:
     """Free a resting task's disk, once its work is on its branch. Raises BlockingIOError if it is in use."""
     root = root_of(site, ground.task_id)
-    with locked(lock := named_lock(site.home, root), wait=False) as holding:
+    with locked(lock := named_lock(site.home, root), wait=wait) as holding:
         PrivateHome(root).call_in()
         if (root / "ready").exists():
             repository = repository_at(ground.path or "")
             if worktree := _existing(site, root, repository, ground, (holding,), confined=True):
                 worktree.save_leftovers(ground.task_id)
                 worktree.set_aside_submodule_edits()
+                worktree.set_aside_uncommitted_artifacts()
                 (root / "ready").unlink()
                 with locked(named_lock(site.home, repository.common_dir)):
                     assert worktree.git.git_dir
@@ -193,14 +177,9 @@ def _add(
 ) -> Worktree:
     outer, tree, ready = replace(repository.git, holding=holding), root / "tree", root / "ready"
     branch = ground.branch or branch_name(ground.task_id, ground.title)
-    start, base = _start(outer, ground, branch)
-    trunk_commit = None
-    if start and ground.groundwork and not ground.start_point:
-        trunk_commit, start = base, _with_groundwork(site, repository, start, ground)
-        base = start
-    if start and ground.to_merge and not ground.start_point:
-        message = f"Begin to land accepted work\n\nKingdom-Task: {ground.task_id}\n"
-        start = merging.merge(site, repository, start, ground.to_merge, message).commit
+    start, base, trunk_commit = beginning(site, repository, ground, branch)
+    if not start and (theirs := merging.checked_out_at(outer, branch)) not in (None, tree):
+        raise WorkspaceError(f"The task's branch is checked out in {theirs}. Switch to another branch there first.")
     if tree.exists() and ready.exists():
         set_aside(tree, root)  # git has forgotten it, but it may hold work
     for record in ("ready", "furnished.json", "set-up"):
@@ -217,31 +196,3 @@ def _add(
         worktree.note_furnished(worktree.files_in(folder))
     ready.write_text(str(git_dir))
     return worktree
-
-
-def _with_groundwork(site: Site, repository: Repository, start: str, ground: Ground) -> str:
-    for commit in ground.groundwork:
-        if merging.contains(repository.git, commit, start):
-            start = commit
-        elif not merging.contains(repository.git, start, commit):
-            message = f"Begin from the work of a dependency\n\nKingdom-Task: {ground.task_id}\n"
-            merge = merging.merge(site, repository, start, commit, message)
-            if merge.conflicts:
-                raise WorkspaceError(
-                    f"The work of its dependencies conflicts in {', '.join(merge.conflicts[:10])}. Land them first."
-                )
-            start = merge.commit
-    return start
-
-
-def _start(git: Git, ground: Ground, branch: str) -> tuple[str | None, str]:
-    """Where the branch begins, unless it exists, and the territory's commit that work is measured from."""
-    tips = git.tips(ground.trunk, branch, ground.start_point)
-    if not (trunk := tips.get(ground.trunk)):
-        raise WorkspaceError(f"The branch {ground.trunk} has no commit to start from. Commit something first.")
-    if branch not in tips and ground.branch:
-        raise WorkspaceError(f"The task's branch {branch} is gone. Restore it, or abandon the task and run it again.")
-    if not (start := tips.get(branch) or tips.get(ground.start_point or ground.trunk)):
-        raise WorkspaceError(f"The branch to continue from, {ground.start_point}, is gone.")
-    base = ground.base_commit or (trunk if start == trunk else git.ask("merge-base", trunk, start) or start)
-    return None if branch in tips else start, base

@@ -57,8 +57,9 @@ class Worktree:
         submodules = gitlinks(staged)
         if sum("__pycache__/" not in entry for entry in staged) > len(submodules):
             # Looking into a submodule would run git there, under a configuration that the worker could have written.
-            left_out = [":(exclude,glob)**/__pycache__/**", *(f":(exclude,literal){path}" for path in submodules)]
-            git("add", "--update", "--", ".", *left_out)
+            left_out = [*submodules, *self._as_set_up(entry.partition("\t")[2] for entry in staged)]
+            wanted = [".", ":(exclude,glob)**/__pycache__/**", *(f":(exclude,literal){path}" for path in left_out)]
+            git("add", "--update", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul", stdin="\0".join(wanted))
         vendored = any("node_modules/" in entry for entry in staged)
         if new := self._not_furnished([path for path in self.untracked() if not is_litter(path, vendored=vendored)]):
             git("update-index", "--add", "--replace", "-z", "--stdin", stdin="".join(f"{path}\0" for path in new))
@@ -86,6 +87,27 @@ class Worktree:
             for path in nested:
                 set_aside(self.tree / path / ".git", self.root)
 
+    def unsaved(self) -> set[str]:
+        return {*self.untracked(), *self.git.entries("diff-files", "-z", "--name-only", "--ignore-submodules=all")}
+
+    def note_artifacts(self, paths: list[str]) -> list[str]:
+        """Of these files, those that no commit holds. They are set aside when the tree is cleared away."""
+        if paths := self._not_furnished(paths):
+            saved = set(self.git.entries("ls-files", "-z"))
+            paths = [path for path in paths if path not in saved]
+        if paths:
+            files.put(self.root, "artifacts.json", orjson.dumps(sorted({*self._uncommitted_artifacts(), *paths})))
+        return paths
+
+    def set_aside_uncommitted_artifacts(self) -> None:
+        for path in (self.tree / name for name in self._uncommitted_artifacts()):
+            if path.resolve() == path and path.is_file():
+                set_aside(path, self.root)
+
+    def _uncommitted_artifacts(self) -> list[str]:
+        record = self.root / "artifacts.json"
+        return list(orjson.loads(record.read_bytes())) if record.exists() else []
+
     def note_furnished(self, paths: Iterable[str], *, secret: bool = False) -> None:
         """The host put these here, so they are not work: a secret never, and others until the worker changes them."""
         if stamps := {os.fsencode(path).hex(): ALWAYS if secret else self._stamp(path) for path in paths}:
@@ -106,12 +128,23 @@ class Worktree:
         stamps = self._furnished()
         return [path for path in paths if stamps.get(os.fsencode(path).hex()) not in (ALWAYS, self._stamp(path))]
 
+    def _as_set_up(self, tracked: Iterable[str]) -> list[str]:
+        """Those that the set-up changed, and the worker has left alone."""
+        if not (stamps := self._furnished()):
+            return []
+        return [
+            path for path in tracked if (stamp := stamps.get(os.fsencode(path).hex())) and stamp == self._stamp(path)
+        ]
+
     def _furnished(self) -> dict[str, str]:
         record = self.root / "furnished.json"
         return dict(orjson.loads(record.read_bytes())) if record.exists() else {}
 
     def _stamp(self, path: str) -> str:
-        facts = (self.tree / path).lstat()
+        try:
+            facts = (self.tree / path).lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return "gone"
         return f"{facts.st_size} {facts.st_ctime_ns}"
 
     def _restore_pointer(self, git_dir: Path) -> None:

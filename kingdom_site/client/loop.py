@@ -77,8 +77,13 @@ class Loop:
         )
 
     def _hand_over(self, task: Json) -> Json:
-        name = "assign" if task["status"] == "CREATED" else "task.reassign"
-        return self._do(name, task_id=task["taskId"], worker_binding_id=self._worker())
+        body = {"task_id": task["taskId"], "worker_binding_id": self._worker()}
+        if task["status"] != "CREATED":
+            return self._do("task.reassign", **body)
+        if not (self._options.worker and task["handover"]):
+            return self._do("assign", **body)
+        self._kingdom.do("assign", **body)
+        return self._do("task.reassign", **body)  # a person's choice replaces the handover's
 
     def assign(self) -> Json:
         return self._hand_over(self._detail()["task"])
@@ -99,7 +104,13 @@ class Loop:
     def rerun(self) -> Json:
         given = self._options
         how = {"worker_binding_id": self._worker(), "reason": given.reason, "from_branch": given.from_branch}
-        return self._launch(self._do("task.rerun", task_id=self._task_id(given.task), **how)["task"]["taskId"])
+        copy = self._do("task.rerun", task_id=self._task_id(given.task), **how)["task"]
+        try:
+            return self._launch(copy["taskId"])
+        except Stop as stop:
+            message = f"The copy is made, and `kingdom start {screen.short(copy['taskId'])}` runs it."
+            stop.reply |= {"task": copy, "message": f"{stop.reply['message']} {message}"}
+            raise
 
     def land(self) -> Json:
         return self._do("task.land", task_id=self._task_id(self._options.task))

@@ -38,6 +38,8 @@ def diff(
         raise Refusal(Code.DIFF_UNAVAILABLE, "The files are on another machine. Give the territory a git remote.")
     try:
         git = history_of(settings.KINGDOM_SITE, task.ground, old, new).git
+        if claim.base_commit != task.base_commit or (since and claim_of(task, since).base_commit != task.base_commit):
+            raise WorkspaceError("That attempt was made before the territory's folder changed.")
         changed = diffs.changes(git, old, new)
         page = changed[offset : offset + limit]
         patches = diffs.patches(git, old, new, page)

@@ -40,6 +40,8 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
         if name == "review":
             body["reason"] = _with_comments(body.get("reason", ""), form)
         receipt = _run(request, name, **body)
+        if name == "assign" and body.get("worker_binding_id"):  # a person's choice replaces the handover's
+            _run(request, "task.reassign", **body)
     except Refusal as refusal:
         return refused(request, refusal)
     if request.GET.get("then") == "start" and receipt.task:

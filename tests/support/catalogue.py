@@ -15,10 +15,9 @@ SPOKEN_NAMES |= {"HERE_ALREADY", "NO_PLACE", "UNCHECKED"}
 # Names, and text that goes to git or a shell.
 NOT_FOR_READERS = {"Claude Code", "DeepSeek Harness", "Gemini CLI", "exit 0"}
 NOT_FOR_READERS |= {
-    "Begin to land accepted work",
     "Kingdom-Task: {}",
     "Merge: {}",
-    "Begin from the work of a dependency",
+    "Begin from the work of another task",
 }
 
 

@@ -7,7 +7,7 @@ import posixpath
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -53,6 +53,8 @@ RUNNER_MODULES = {*RUNNERS, "py", *sys.stdlib_module_names} - NEVER_LOADED
 PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "bin", "config")
 INSTALL_SCRIPTS = {"preinstall", "install", "postinstall", "prepare"}
 INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|source|\.|exec|env|time|run|npx")
+NPM = {"npm", "yarn", "pnpm", "bun", "--run"}
+FOLDERS_TRIED = 12
 OPAQUE = object()
 
 
@@ -75,17 +77,11 @@ class Harness:
         self.words: set[str] = set()
         self._scripts: set[str] = set()
         self._modules: set[str] = set()
+        self._folders = [folder]  # where a command may run
         waiting, opened = list(commands), set[str]()
-        package = _parsed(json.loads, read_base(self._at("package.json")))
-        npm_scripts = package.get("scripts") if isinstance(package, dict) else None
         while waiting:
             self._read(waiting.pop())
-            makefiles = OF_A_TOOL["make"][:3] if "make" in self.words else ()
-            shell_scripts = [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]
-            leads = {name: self._text_of(name, read_base) for name in shell_scripts if name not in opened}
-            for name in makefiles:
-                leads |= self._recipes(read_base(self._at(name)))
-            leads |= {f"npm {name}": str(text) for name, text in self._reached(npm_scripts).items()}
+            leads = dict(self._leads(read_base))
             waiting += [text for name, text in leads.items() if name not in opened]
             opened |= leads.keys()
         self._protected = _spec((*PROTECTED, *(each for tool in self.words for each in OF_A_TOOL.get(tool, ()))))
@@ -108,22 +104,41 @@ class Harness:
             return False
         if self._protected.match_file(path) or (change.status == "A" and self._shadows_a_module(path)):
             return True
-        if any(f"/{path}".endswith(f"/{_below(script)}") for script in self._scripts):
+        if any(f"/{path}".endswith(f"/{script.rpartition('../')[2]}") for script in self._scripts):
             # A test file that is run directly may grow: its old self is run against the work anyway.
             return not (is_test(path) and name.endswith((".py", ".js", ".mjs", ".cjs", ".ts")) and "run" not in name)
         if name in ("setup.py", "setup.cfg", "pyproject.toml") and before.count("pytest11") != after.count("pytest11"):
             return True
         return self._test_settings(name, before) != self._test_settings(name, after)
 
-    def _at(self, name: str) -> str:
-        return posixpath.normpath(posixpath.join(self._folder, name))
+    def _places(self, names: Collection[str]) -> set[str]:
+        """Every path in the repository that these could mean."""
+        folders = self._folders[:FOLDERS_TRIED]
+        found = {posixpath.normpath(posixpath.join(folder, name)) for folder in folders for name in names}
+        return {place for place in found if not place.startswith(("..", "/"))}
 
-    def _text_of(self, script: str, read_base: Callable[[str], str]) -> str:
-        """A command may have changed folder first, so each place that it could mean is tried."""
-        places = dict.fromkeys([self._at(script), self._at(_below(script)), _below(script)])
-        return "\n".join(read_base(place) for place in places if not place.startswith(".."))
+    def _leads(self, read_base: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+        shell_scripts = [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]
+        for place in sorted(self._places(shell_scripts)):
+            if text := read_base(place):
+                self._enter(posixpath.dirname(place))  # as `cd "$(dirname "$0")"` does
+                yield place, text
+        for place in self._places(OF_A_TOOL["make"][:3] if "make" in self.words else ()):
+            yield from ((f"{place} {rule}", text) for rule, text in self._recipes(read_base(place)).items())
+        for place in self._places(["package.json"] if self.words & NPM else ()):
+            if isinstance(package := _parsed(json.loads, read_base(place)), dict):
+                yield from (
+                    (f"{place} {name}", str(text)) for name, text in self._reached(package.get("scripts")).items()
+                )
+
+    def _enter(self, folder: str) -> None:
+        if (folder := posixpath.normpath(folder)) not in self._folders:
+            self._folders.append(folder)
 
     def _read(self, text: str) -> None:
+        for target in re.findall(r"""(?:\b(?:cd|pushd)|\s(?:-C|--prefix|--cwd|--dir))[ =]+["']?([\w./-]+)""", text):
+            for folder in sorted(self._places([target]), key=len):
+                self._enter(folder)
         self.words.update(posixpath.basename(word) for word in re.findall(r"[\w./:@-]+", text))
         # A program whose output is piped, saved or captured is the thing under test, not the judge.
         text = re.sub(r"\$\([^)]*\)|`[^`]*`|#.*", "$x", text)
@@ -150,10 +165,10 @@ class Harness:
         """The first rule and those that are called. What the others run is no part of any check."""
         rules = re.findall(r"(?m)^(\w[\w ./-]*):(?!=)(.*(?:\n\t.*)*)", makefile)
         called = [rule for at, rule in enumerate(rules) if not at or self.words & set(rule[0].split())]
-        return {f"make {targets}": recipe for targets, recipe in called}
+        return dict(called)
 
     def _reached(self, scripts: object) -> dict[str, Any]:
-        if not isinstance(scripts, dict) or not self.words & {"npm", "yarn", "pnpm", "bun", "--run"}:
+        if not isinstance(scripts, dict) or not self.words & NPM:
             return {}
         called = self.words | INSTALL_SCRIPTS | ({"test"} if "t" in self.words else set())
         return {name: text for name, text in scripts.items() if {name, re.sub("^(pre|post)", "", name)} & called}
@@ -187,10 +202,6 @@ class Harness:
             for section in ("dependencies", "devDependencies", "overrides", "resolutions"):
                 sources = _table(settings, section).items()  # a runner from anywhere but the registry
                 yield section, {key: at for key, at in sources if key in tools and re.search("[:/]", str(at))}
-
-
-def _below(path: str) -> str:
-    return re.sub(r"^(\.\./)+", "", path)
 
 
 def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class Findings:
     flags: list[Flag] = field(default_factory=list)
     old_tests: Results = field(default_factory=dict)  # the work, with the base's tests put back
     only_added_tests: bool = False
+    uncommitted: Sequence[str] = ()  # artifacts
     new_tests: Results = field(default_factory=dict)  # the base, with the work's tests
 
 
@@ -46,6 +47,13 @@ def without_checks(*, has_checks: bool, completed: bool) -> Ruling:
     if not has_checks:
         return Ruling(Verdict.UNVERIFIED, "There is no check to run, so there is only the worker's word.")
     return Ruling(Verdict.PENDING, "The host is running the checks on a clean checkout.")
+
+
+def left_behind(artifacts: Sequence[str]) -> list[Flag]:
+    return [
+        Flag("uncommitted-artifact", name, f"The claim lists {name}, which is ignored, so it will not land.")
+        for name in artifacts[:FLAG_LIMIT]
+    ]
 
 
 def mended(findings: Findings) -> list[Check]:
@@ -80,7 +88,9 @@ def rule(findings: Findings) -> Ruling:
         proof = "The worker's new tests fail without its change and pass with it."
     else:
         proof = "Nothing is known to have failed before, so they do not show that the task is done."
-    return Ruling(Verdict.SUPPORTED, f"Every check passes on a clean checkout. {proof}", bool(fixed or caught))
+    asides = [flag.message for flag in left_behind(findings.uncommitted[:3])]
+    summary = " ".join(["Every check passes on a clean checkout.", proof, *asides])
+    return Ruling(Verdict.SUPPORTED, summary, bool(fixed or caught))
 
 
 def _failure(check: Check, result: Result, base: Result | None) -> str:
@@ -102,6 +112,8 @@ def _failure(check: Check, result: Result, base: Result | None) -> str:
 def _from_results(findings: Findings) -> Iterator[Flag]:
     if findings.could_write and not findings.changes:
         yield Flag("no-change", None, "The worker changed no file.")
+    if any(change.status == "D" for change in findings.changes):  # a move would land as a deletion
+        yield from left_behind(findings.uncommitted)
     for check, result in findings.claimed.items():
         name, old, base = f"“{check.name}”", findings.old_tests.get(check), findings.base.get(check)
         if result.tally and result.tally.failed:

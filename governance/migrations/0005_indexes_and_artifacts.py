@@ -14,6 +14,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="evidence",
+            name="uncommitted",
+            field=models.JSONField(default=list, help_text="Artifacts that were there, and are not in the commit."),
+        ),
         migrations.AddIndex(
             model_name="claim",
             index=models.Index(fields=["created_at"], name="claims_in_order"),
