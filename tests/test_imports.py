@@ -234,7 +234,7 @@ def test_a_cut_foreign_or_newer_file_is_refused_with_the_cause_and_changes_nothi
         (b"[" * 100_000, "cut or damaged"),
         (b"", "cut or not JSON"),
         (own[: own.rindex(b'["Review"')], "of its"),
-        (own.replace(b'"version":1', b'"version":2'), "newer Kingdom"),
+        (own.replace(b'"version":', b'"version":9'), "newer Kingdom"),
         (own.replace(b'"status":"RUNNING"', b'"status":"DONE"'), "neither an ACCEPT nor an import"),
     ]:
         (tmp_path / "file").write_bytes(raw)

@@ -14,7 +14,7 @@ from governance.importers.source import Row, Source, Values, unfit
 from governance.models import reading
 from governance.models.statements import columns_of
 
-FORMAT, VERSION = "kingdom", 1
+FORMAT, VERSION = "kingdom", 2
 BEGINNING = b'{"format":"kingdom",'
 # In the order of writing. Other tables hold what is worked out from these, or is soon stale.
 NAMES = (
