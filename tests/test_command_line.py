@@ -60,6 +60,7 @@ def test_a_port_in_use_is_named(make_server):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.thorough("git")
 def test_installed_elsewhere_it_serves_its_pages_and_runs_the_loop(make_server, tmp_path, repo, source):
     def pip(*args):
         done = subprocess.run([sys.executable, "-m", "pip", *args], env=AS_STARTED, capture_output=True, text=True)

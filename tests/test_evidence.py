@@ -66,6 +66,7 @@ def test_changing_nothing_is_suspect_unless_the_task_could_not_write(court):
 
 
 @pytest.mark.parametrize(("assertion", "proven"), [("triple(2) == 6", True), ("double(2) == 4", False)])
+@pytest.mark.anywhere
 def test_a_new_test_proves_the_work_only_if_it_fails_without_it(court, repo, assertion, proven):
     commit(repo, PROJECTS["pytest"].files)
     settle(court, checks=[{"name": "tests", "command": "python -m pytest -q -k 'not add'"}])
@@ -139,6 +140,7 @@ def test_a_check_gets_carried_files_and_is_confined(court, repo):
         ("no-such-runner", 600, "could not start"),
     ],
 )
+@pytest.mark.anywhere
 def test_a_check_that_hangs_floods_or_cannot_start_says_so(court, word, command, timeout, words):
     settle(
         court,
@@ -302,6 +304,7 @@ def test_the_summaries_of_common_runners_are_read(output, expected):
         (".", "make -C scripts"),
     ],
 )
+@pytest.mark.anywhere
 def test_a_script_that_a_check_reaches_from_another_folder_is_followed(bare_court, tmp_path, folder, command):
     files = {"api/a": "1", "scripts/ci.sh": 'sh "$(dirname $0)"/unit.sh\n', "scripts/unit.sh": "exit 1\n"}
     repo = make_repo(tmp_path / "project", files | {"scripts/Makefile": "test:\n\tsh ci.sh\n"})

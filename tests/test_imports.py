@@ -342,6 +342,7 @@ def test_the_first_run_in_a_terminal_offers_what_it_finds(make_server, tmp_path)
     assert "exists already" in server.run("export", tmp_path / "out").stderr
 
 
+@pytest.mark.anywhere
 def test_the_browser_offers_previews_and_imports(page, make_server, tmp_path):
     (tmp_path / "dsh/task-board").mkdir(parents=True)
     saved(tmp_path / "dsh/task-board", BOARD)

@@ -58,6 +58,7 @@ def test_accepted_work_lands_in_the_users_checkout_around_their_own_work(court, 
         ("my.local", "rm .gitignore; mkdir my.local; echo theirs > my.local/file"),
     ],
 )
+@pytest.mark.anywhere
 def test_the_users_work_in_the_way_blocks_the_landing_until_it_is_moved(court, repo, mine, script):
     task_id = worked(court, script)
     write(repo, {mine: "precious\n"})
@@ -169,6 +170,7 @@ def test_a_landing_that_kill_9_cut_short_lands_once_after_the_restart(server, re
 
 
 @pytest.mark.parametrize("heir", ["follow-up", "rerun", "dependent", "rerun of a dependent"])
+@pytest.mark.anywhere
 def test_no_task_that_begins_from_older_work_brings_back_dropped_history(court, repo, heir):
     def rerun(task_id):
         court.do("review", task_id=task_id, decision="FAIL", reason="Go on")

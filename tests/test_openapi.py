@@ -102,6 +102,7 @@ def test_schemathesis_finds_no_500_and_no_reply_outside_the_schema(bare_court, r
     assert sum(path.startswith("/api/commands") and code == 200 for path, code in answered) > 10
 
 
+@pytest.mark.anywhere
 def test_the_reading_page_is_served_locally(page, server):
     asked = []
     page.on("request", lambda request: asked.append(request.url))

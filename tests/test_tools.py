@@ -140,6 +140,7 @@ def test_a_long_start_reports_progress_and_then_says_how_to_go_on_waiting(court,
     assert (set(heard), "wait: true" in result["next"]) == ({"Attempt 1 is STARTING."}, True)
 
 
+@pytest.mark.anywhere
 def test_over_stdio_a_start_waits_for_the_evidence_and_a_token_is_needed(server, repo):
     server.use(workers.shell("sleep 0.5; touch made"))
     territory_id = server.territory("Repo", repo, checks=[{"name": "made", "command": "sleep 0.5; test -f made"}])
