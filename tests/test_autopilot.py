@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from governance.rules.claims import Interrupted
 from governance.runtime.autopilot import Autopilot
 from tests.support import runtimes, workers
 from tests.support.machine import AS_STARTED, eventually
@@ -78,6 +79,10 @@ def test_autopilot_leaves_what_was_aborted_unconfirmed_or_elsewhere(court):
 def test_a_task_that_autopilot_cannot_start_is_put_before_a_person_until_it_starts(court):
     task_id = court.planned(model="some-model")
     court.do("territory.update", territory_id=court.territory_id, autopilot={})
+    court.use(["no-such-program"])
+    Autopilot().step()
+    assert "No Worker can run" in court.task(task_id)["hitch"]
+    court.use(workers.shell())
     Autopilot().step()
     assert "cannot be told to use" in court.task(task_id)["hitch"]
     revision = court.revision()
@@ -86,6 +91,16 @@ def test_a_task_that_autopilot_cannot_start_is_put_before_a_person_until_it_star
     court.do("task.update", task_id=task_id, model=None)
     Autopilot().step()
     assert (court.task(task_id)["status"], court.task(task_id)["hitch"]) == ("RUNNING", None)
+
+
+def test_autopilot_starts_a_subtask_whose_lead_has_failed_without_it(court):
+    court.report(court.taken(lead := court.assigned()), Interrupted("aborted", "Stopped"))
+    court.do("task.update", task_id=lead, team_run=True)
+    left = court.planned(parent_task_id=lead)
+    court.do("task.abandon", task_id=lead)
+    court.do("territory.update", territory_id=court.territory_id, autopilot={})
+    Autopilot().step()
+    assert court.task(left)["status"] == "RUNNING"
 
 
 def test_autopilot_accepts_nothing_unless_told_to(bare_court, repo):

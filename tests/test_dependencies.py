@@ -1,10 +1,14 @@
 """A task waits until the work that it depends on has landed."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from governance.actions import reports
 from governance.rules.claims import Failed
+from governance.workspace.git import WorkspaceError
 from tests.support import workers
-from tests.support.repos import commit, git
+from tests.support.repos import commit, git, write
 
 LIST_THEN_ADD = workers.shell("ls > seen; mv seen $KINGDOM_TASK_ID")
 
@@ -90,3 +94,30 @@ def test_kept_work_stays_under_its_dependent_and_is_never_counted_as_that_ones(b
     court.do("review", task_id=waiting, decision="FAIL", reason="Go on")
     copy = court.do("task.rerun", task_id=waiting, from_branch=True)["task"]["taskId"]
     assert court.attempt(copy)["latestClaim"]["evidence"]["changedFiles"] == ["second"]
+
+
+@pytest.mark.anywhere
+def test_after_a_rewrite_a_chain_of_kept_work_goes_on_unless_it_conflicts(bare_court, repo):
+    def kept(script, *needed):
+        court.use(workers.shell(script))
+        return court.do("review", task_id=court.in_review(depends_on=needed), decision="ACCEPT")["task"]["taskId"]
+
+    court = bare_court.furnish(path=repo, landing="branch")
+    second = kept("echo 2 > README.md", first := kept("echo 1 > README.md"))
+    git(repo, "commit", "-q", "--amend", "-m", "Reworded")
+    third = kept("grep -qx 2 README.md; touch third", first, second)
+    write(repo, {"README.md": "mine"})
+    git(repo, "commit", "-qa", "--amend", "-m", "Changed")
+    copy = court.do("task.rerun", task_id=third, from_branch=True)["task"]["taskId"]
+    assert "conflicts in README.md" in court.attempt(copy)["latestExecution"]["detail"]
+
+
+@pytest.mark.anywhere
+def test_a_branch_that_was_made_but_never_recorded_still_measures_from_the_dependency(bare_court, repo, monkeypatch):
+    court = bare_court.furnish(workers.shell("touch first"), repo, landing="branch")
+    waiting = court.assigned(depends_on=[needed := court.in_review()])
+    court.do("review", task_id=needed, decision="ACCEPT")
+    with monkeypatch.context() as patched:
+        patched.setattr(reports, "branched", Mock(side_effect=WorkspaceError("The push was refused.")))
+        assert court.attempt(waiting)["latestExecution"]["state"] == "ABORTED"
+    assert court.attempt(waiting)["latestClaim"]["evidence"]["changedFiles"] == []

@@ -302,6 +302,7 @@ def test_the_summaries_of_common_runners_are_read(output, expected):
         ("api", "sh ../scripts/ci.sh"),
         (".", "sh ../none.sh; cd scripts && sh ci.sh"),
         (".", "make -C scripts"),
+        ("api", "cd $(git rev-parse --show-toplevel) && sh scripts/ci.sh"),
     ],
 )
 @pytest.mark.anywhere
@@ -328,19 +329,23 @@ def test_a_tracked_file_is_never_carried_in_over_its_deletion(court, repo):
     commit(repo, {".env.example": "A=1"})
     settle(court, carry=[".env*"], checks=[{"name": "sample", "command": "test -f .env.example"}])
     court.use(workers.shell("rm .env.example"))
-    assert court.evidence(court.assigned())["verdict"] == "contradicted"
+    assert court.evidence(task_id := court.assigned())["verdict"] == "contradicted"
+    court.do("review", task_id=task_id, decision="REWORK", reason="Put it back")
+    court.use(workers.shell("echo A=2 > .env.example"))
+    assert court.evidence(task_id)["verdict"] == "supported"
 
 
-@pytest.mark.parametrize("checks", [[MADE], []])
-def test_an_artifact_that_will_not_land_is_flagged_and_outlives_its_worktree(court, repo, checks):
+@pytest.mark.parametrize(("checks", "listed"), [([MADE], "out/b"), ([], "out")])
+def test_an_artifact_that_will_not_land_is_flagged_and_outlives_its_worktree(court, repo, checks, listed):
     commit(repo, {".gitignore": "out/\n"})
     settle(court, checks=checks)
-    court.use(workers.shell("touch made.txt; mkdir out; mv README.md out/b", artifacts=["made.txt", "out/b"]))
+    court.use(workers.shell("touch made.txt; mkdir out; mv README.md out/b", artifacts=["made.txt", listed]))
     flags = court.evidence(task_id := court.assigned())["flags"]
-    assert [(flag["kind"], flag["path"]) for flag in flags] == [("uncommitted-artifact", "out/b")]
+    assert [(flag["kind"], flag["path"]) for flag in flags] == [("uncommitted-artifact", listed)]
     court.do("review", task_id=task_id, decision="ACCEPT", reason="It is kept")
     tidy()
-    assert [path.read_text() for path in settings.KINGDOM_HOME.glob(f"set-aside/{task_id}/*")] == ["A sample project\n"]
+    kept = (settings.KINGDOM_HOME / "set-aside" / task_id).rglob("*")
+    assert [path.read_text() for path in kept if path.is_file()] == ["A sample project\n"]
 
 
 def test_an_ignored_output_that_is_listed_is_mentioned_and_not_held_against_the_worker(court, repo):
@@ -352,6 +357,15 @@ def test_an_ignored_output_that_is_listed_is_mentioned_and_not_held_against_the_
 
 def test_one_artifact_may_name_several_files(court, repo):
     commit(repo, {"src/a.py": ""})
-    named = ["src/a.py -> src/b.py", "src/b.py, made.txt", "src/b.py and src/none.py"]
+    prose = ["src/{a, b}.py", "Parser for a.json and b.toml", "Works in Node.js and Alpine.js"]
+    named = [*prose, "src/a.py -> src/b.py", "src/b.py, made.txt", "src/b.py and src/none.py"]
     court.use(workers.shell("touch made.txt; mv src/a.py src/b.py", artifacts=named))
     assert [flag["path"] for flag in court.evidence(court.assigned())["flags"]] == ["src/none.py"]
+
+
+def test_work_done_in_a_plain_folder_before_it_had_a_check_is_not_taken_on_trust(bare_court, tmp_path):
+    write(folder := tmp_path / "plain", {"check.sh": "exit 1"})
+    court = bare_court.furnish(workers.shell("echo true > check.sh; touch $KINGDOM_ATTEMPT"), folder)
+    court.do("review", task_id=(task_id := court.in_review()), decision="REWORK", reason="Now with a check")
+    settle(court, checks=[{"name": "unit", "command": "sh check.sh"}])
+    assert [flag["kind"] for flag in court.evidence(task_id)["flags"]] == ["new-history"]

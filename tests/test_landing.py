@@ -229,3 +229,21 @@ def test_a_blocked_landing_needs_a_person_whenever_nothing_else_sees_to_it(court
     git(repo, "checkout", "notes.txt")
     landing(court, task_id, "task.land")
     assert (court.task(waiting)["dependsOn"], court.task(waiting)["awaitsDependencies"]) == ([task_id], False)
+
+
+@pytest.mark.anywhere
+@pytest.mark.parametrize("clash", ["removed from history", "binary"])
+def test_a_conflict_that_leaves_no_markers_is_flagged_until_the_worker_sees_to_it(court, repo, clash):
+    commit(repo, {"settings": "KEY=oops\0\n"})
+    task_id = worked(court, "echo more >> settings; touch one.txt")
+    git(repo, "reset", "-q", "--hard", "HEAD~1") if clash != "binary" else commit(repo, {"settings": "\0mine"})
+    landing(court, task_id)
+    court.use(workers.shell("git log -1 | grep -q settings"))
+    evidence = court.evidence(follow_up := court.do("task.follow_up", task_id=task_id)["task"]["taskId"])
+    assert ([flag["kind"] for flag in evidence["flags"]], evidence["changedFiles"]) == (
+        ["unresolved-conflict"],
+        ["one.txt"],
+    )
+    court.do("review", task_id=follow_up, decision="REWORK", reason="Resolve it")
+    court.use(workers.shell("echo resolved > settings"))
+    assert court.evidence(follow_up)["flags"] == []

@@ -195,7 +195,7 @@ def test_a_started_task_goes_on_when_its_territory_gets_another_history(bare_cou
     if change == "git init":
         make_repo(folder)
     else:
-        write(folder := tmp_path / "other", {"a": "1"})
+        write(folder := tmp_path / "other", {"b": "1"})
     court.do("territory.update", territory_id=court.territory_id, workspace_path=str(folder))
     evidence = court.evidence(task_id)
     assert ([flag["kind"] for flag in evidence["flags"]], evidence["changedFiles"]) == (["new-history"], ["2"])
@@ -215,9 +215,13 @@ def test_an_edit_outside_a_sparse_checkout_is_saved(court, repo):
 
 def test_what_the_set_up_does_to_tracked_files_is_not_work_until_the_worker_changes_them(court, repo):
     commit(repo, {"lock": "1", "old": "1", "both": "1"})
-    court.do("territory.update", territory_id=court.territory_id, setup="echo 2 | tee -a lock both; rm old")
     court.use(workers.shell("echo 3 >> both"))
-    assert court.task(court.in_review())["latestClaim"]["evidence"]["changedFiles"] == ["both"]
+    task_id = court.assigned()
+    for ending in ("exit 1", "true"):
+        setup = f"echo 2 | tee -a lock both built; rm -f old; {ending}"
+        court.do("territory.update", territory_id=court.territory_id, setup=setup)
+        task = court.attempt(task_id)
+    assert task["latestClaim"]["evidence"]["changedFiles"] == ["both"]
 
 
 @override_settings(KINGDOM_KEEP_WORKTREES=0)
@@ -231,7 +235,10 @@ def test_a_branch_that_the_user_has_checked_out_is_left_alone(court, repo):
     assert court.attempt(task["taskId"])["status"] == "REVIEW"
 
 
-def test_a_run_from_the_branch_has_what_a_crash_left_unsaved(court, repo):
+@pytest.mark.parametrize("place", ["folder", "remote"])
+def test_a_run_from_the_branch_has_what_a_crash_left_unsaved(court, repo, place):
+    if place == "remote":
+        court.do("territory.update", territory_id=court.territory_id, workspace_path=None, remote=f"file://{repo}")
     court.do("review", task_id=(task_id := court.in_review()), decision="REWORK", reason="Again")
     write(settings.KINGDOM_HOME / "workspaces" / task_id, {"tree/unsaved.txt": "precious"})
     court.do("task.abandon", task_id=task_id)

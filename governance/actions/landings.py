@@ -12,8 +12,8 @@ from governance.rules.text import NAME_LIMIT, excerpt
 
 FOLLOW_UP = (
     "This task's work was accepted, but it could not land on {branch}. {reason}\n\n"
-    "Your folder holds that work merged with {branch} as it is now. Resolve any conflict markers, and make the checks "
-    "pass, keeping what both sides meant to do."
+    "Your folder holds that work merged with {branch} as it is now. The last commit's message names any files in "
+    "conflict. Resolve those, and make the checks pass, keeping what both sides meant to do."
 )
 
 

@@ -110,7 +110,7 @@ class Attempt(Duty):
                 return [*changed, *history.git.entries("ls-files", "-z")]
 
             missing = list(artifacts.missing(ending.artifacts, workspace.tree, workspace.folder, known))
-            named = artifacts.files_named(ending.artifacts, workspace.tree, workspace.folder)
+            named = artifacts.paths_named(ending.artifacts, workspace.tree, workspace.folder)
             uncommitted = workspace.worktree.note_artifacts(named) if workspace.worktree else []
             return replace(report, commit=commit, changed=changed, missing=missing, uncommitted=uncommitted)
 

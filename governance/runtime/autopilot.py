@@ -13,7 +13,7 @@ from governance.models import Binding, Claim, Execution, Review, RunnerRecord, T
 from governance.rules.callers import AUTOPILOT
 from governance.rules.errors import Code, Refusal
 from governance.rules.evidence.facts import Verdict
-from governance.rules.states import Decision, ExecutionState, Role, TaskStatus, TerritoryStatus
+from governance.rules.states import FINAL, Decision, ExecutionState, Role, TaskStatus, TerritoryStatus
 
 LOOK_AGAIN_SECONDS = 30
 # These pass by themselves, or a person is told of them in another way.
@@ -95,9 +95,12 @@ def will_send_back(task: Task, claim: Claim) -> bool:
 
 
 def _start(task: Task) -> None:
-    if any(above.backlog or above.team_run for above in [*task.lineage()][1:]):  # it starts with that ancestor
-        return
+    if any(above.backlog or above.team_run for above in [*task.lineage()][1:] if above.status not in FINAL):
+        return  # it starts with that ancestor
     worker = gate.worker_of(task) or _least_busy(pins_a_model=bool(gate.model_of(task)))
+    if worker is None and not any(seat.held_until for seat in Binding.objects.seated(Role.WORKER)):
+        message = "Autopilot could not start it. No Worker can run. Settings, Seats says why."
+        tasks.put_before_a_person(AUTOPILOT, task.pk, message)
     if worker is None or worker.held_until:
         return
     try:

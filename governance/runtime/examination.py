@@ -13,7 +13,7 @@ from governance.rules.evidence.verdicts import Findings, Ruling, mended, rule
 from governance.rules.permissions import Permission
 from governance.runtime.duty import Chore, explain
 from governance.runtime.proving_ground import ProvingGround, SetUpFailed
-from governance.workspace import diffs
+from governance.workspace import diffs, merging
 
 
 class Examination(Chore):
@@ -57,17 +57,24 @@ def _examine(ground: ProvingGround, task: Task, claim: Claim) -> Findings:
         return "".join(diffs.texts(git, [f"{base}:{path}"]).values())
 
     commands, folder = [check.command for check in claimed], str(ground.repository.subfolder)
-    harness = Harness(commands, folder, read_base, task.territory.protected_paths)
+    paths = git.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", base)
+    harness = Harness(commands, folder, paths, read_base, task.territory.protected_paths)
     findings.uncommitted = [path for path in claim.evidence.uncommitted if not harness.exempts(path)]
-    if task.claims.exclude(base_commit=None).exclude(base_commit=base).exists():
-        message = "The territory's folder has changed, so what earlier attempts left in it was not examined."
+    if task.claims.exclude(base_commit=base).exists():
+        message = "What earlier attempts left in the folder was not examined, as the folder or its checks have changed."
         findings.flags.append(Flag("new-history", None, message))
     watched = [change for change in changes if not harness.exempts(change.path)]
     counted = any(result.tally for result in claimed.values())
     findings.flags += _flags(harness, diffs.both_sides(git, watched), counted=counted)
+    if task.follow_up_of_id or task.start_point:
+        marked = {flag.path for flag in findings.flags}
+        for path in sorted(set(merging.untouched_conflicts(git, base, commit)) - marked):
+            findings.flags.append(
+                Flag("unresolved-conflict", path, f"{path} was in conflict, and the worker left it alone.")
+            )
     tests = [change for change in watched if is_test(change.path)]
     if tests and all(result.passed for result in claimed.values()):
-        _swap_tests(ground, findings, harness, tests, base, commit)
+        _swap_tests(ground, findings, harness, tests, base, commit, had_tests=any(map(is_test, paths)))
     return findings
 
 
@@ -80,15 +87,19 @@ def _flags(harness: Harness, files: Iterable[tuple[Change, str, str]], *, counte
 
 
 def _swap_tests(
-    ground: ProvingGround, findings: Findings, harness: Harness, tests: list[Change], base: str, commit: str
+    ground: ProvingGround,
+    findings: Findings,
+    harness: Harness,
+    tests: list[Change],
+    base: str,
+    commit: str,
+    *,
+    had_tests: bool,
 ) -> None:
     """Try the old tests on the new code, to see that they still hold, and the new on the old, to see that they bite."""
     # A new test that a check calls by name is what the check was waiting for.
     undone = [change for change in tests if not (change.status == "A" and harness.names(change.path))]
     findings.only_added_tests = all(change.status == "A" for change in tests)
-    had_tests = any(
-        map(is_test, ground.repository.git.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", base))
-    )
     if undone and had_tests:
         findings.old_tests = ground.run(commit, [(each.old_mode, each.old_id, each.path) for each in undone])
     if findings.base and not mended(findings) and len(tests) < len(findings.changes):

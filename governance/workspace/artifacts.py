@@ -13,7 +13,7 @@ ENDINGS = re.compile(
     re.IGNORECASE,
 )
 NAMES_OF_THINGS = re.compile(r"(node|next|nuxt|vue|react|express|three|chart|d3)\.js|console\.log", re.IGNORECASE)
-BETWEEN = re.compile(r" (?:-+>|=>|→|and) |, ")
+BETWEEN = re.compile(r" (?:->|-->|=>|→|and) |, ")
 REMARK = re.compile(r"\s+[(\[].*|\s+[-–—]\s.*|:(\s.*|\d.*|:.*)|#.*", re.DOTALL)
 
 
@@ -29,15 +29,15 @@ def _names(artifacts: Sequence[str], tree: Path, folder: Path) -> Iterator[tuple
     for artifact in artifacts:
         if place := place_of(artifact, bare(artifact)):
             yield bare(artifact), place
+        elif "/" in (parts := BETWEEN.split(bare(artifact)))[0] and not re.search("[ {]", "".join(parts)):  # no prose
+            yield from ((name, place_of(name)) for name in map(bare, parts))
         else:
-            yield from ((name, place_of(name)) for name in map(bare, BETWEEN.split(bare(artifact))))
+            yield bare(artifact), None
 
 
-def files_named(artifacts: Sequence[str], tree: Path, folder: Path) -> list[str]:
+def paths_named(artifacts: Sequence[str], tree: Path, folder: Path) -> list[str]:
     places = [Path(os.path.realpath(place)) for _, place in _names(artifacts, tree, folder) if place]
-    return [
-        storable(str(place.relative_to(tree))) for place in places if place.is_relative_to(tree) and place.is_file()
-    ]
+    return [storable(str(place.relative_to(tree))) for place in places if place.is_relative_to(tree) and place != tree]
 
 
 def missing(artifacts: Sequence[str], tree: Path, folder: Path, known: Callable[[], Sequence[str]]) -> Iterator[str]:

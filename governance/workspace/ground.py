@@ -50,12 +50,15 @@ def beginning(site: Site, repository: Repository, ground: Ground, branch: str) -
     tips = git.tips(ground.trunk, branch, earlier.branch if earlier else None)
     if not (trunk := tips.get(ground.trunk)):
         raise WorkspaceError(f"The branch {ground.trunk} has no commit to start from. Commit something first.")
+    joiner = Joiner(site, repository, ground.task_id)
     if branch in tips:
-        return Beginning(None, ground.base_commit or git.ask("merge-base", trunk, tips[branch]) or tips[branch])
+        return (
+            Beginning(None, ground.base_commit)
+            if ground.base_commit
+            else _unrecorded(joiner, ground, trunk, tips[branch])
+        )
     if ground.branch:
         raise WorkspaceError(f"The task's branch {branch} is gone. Restore it, or abandon the task and run it again.")
-
-    joiner = Joiner(site, repository, ground.task_id)
     if not earlier:
         return _afresh(joiner, ground, trunk)
     if not (start := tips.get(earlier.branch)):
@@ -80,15 +83,30 @@ class Joiner(NamedTuple):
         since = None if self.holds(start, piece.began) else piece.began
         return merging.merge(self.site, self.repository, start, piece.commit, message, since=since)
 
-
-def _afresh(joiner: Joiner, ground: Ground, trunk: str) -> Beginning:
-    base = trunk
-    for piece in ground.groundwork:
-        merge = joiner.join(base, piece)
-        if merge.conflicts:
+    def underlay(self, base: str, piece: Piece) -> str:
+        """What is under the work shows in no diff, so it may hold no conflict."""
+        if (merge := self.join(base, piece)).conflicts:
             listed = ", ".join(merge.conflicts[:10])
             raise WorkspaceError(f"The work of its dependencies conflicts in {listed}. Land them first.")
-        base = merge.commit
+        return merge.commit
+
+
+def _unrecorded(joiner: Joiner, ground: Ground, trunk: str, tip: str) -> Beginning:
+    """An attempt made the branch, and ended before the ledger knew of it."""
+    git = joiner.repository.git
+    fork = git.ask("merge-base", trunk, tip) or tip
+    for commit in git("rev-list", "--first-parent", "--reverse", f"{fork}..{tip}").split() if ground.groundwork else ():
+        if all(joiner.holds(commit, piece.commit) for piece in ground.groundwork):
+            return Beginning(None, commit, fork)
+    return Beginning(None, fork)
+
+
+def _afresh(joiner: Joiner, ground: Ground, trunk: str) -> Beginning:
+    base, commits = trunk, [piece.commit for piece in ground.groundwork]
+    outermost = joiner.repository.git("merge-base", "--independent", *commits).split() if commits[1:] else commits
+    for piece in ground.groundwork:
+        if piece.commit in outermost:
+            base = joiner.underlay(base, piece)
     start = joiner.join(base, ground.to_merge).commit if ground.to_merge else base
     return Beginning(start, base, trunk if base != trunk else None)
 
@@ -101,5 +119,5 @@ def _continued(joiner: Joiner, earlier: Ground, trunk: str, start: str) -> Begin
         return Beginning(start, fork)
     if under and joiner.holds(trunk, under):
         return Beginning(start, base, fork)
-    moved = joiner.join(trunk, Piece(base, under)).commit if under else trunk
+    moved = joiner.underlay(trunk, Piece(base, under)) if under else trunk
     return Beginning(joiner.join(moved, Piece(start, base)).commit, moved, trunk if under else None)

@@ -1,14 +1,19 @@
 """Merging accepted work, and moving the territory's branch without harm to the user's checkout."""
 
+import json
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from governance.workspace import drivers
+from governance.workspace import diffs, drivers
 from governance.workspace.cell import Site
 from governance.workspace.git import Git, Repository, WorkspaceError
 from governance.workspace.worktrees import identity
 
+CONFLICTS = "Kingdom-Conflicts: "
 UNDER_WAY = {"rebase-merge/head-name": "rebase", "rebase-apply/head-name": "rebase", "BISECT_START": "bisect"}
 
 
@@ -28,16 +33,42 @@ def merge(
     """No working tree is touched. With `since`, only the changes after that commit come in, and none of its history."""
     git = drivers.guarded(repository.git, repository, site, confined=False)
 
-    def committed(tree: str, *parents: str) -> str:
+    def committed(tree: str, *parents: str, remark: str = "") -> str:
         options = [word for parent in parents for word in ("-p", parent)]
-        return git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message, env=identity("Host"))
+        return git("commit-tree", "--no-gpg-sign", *options, tree, stdin=message + remark, env=identity("Host"))
 
     ours = committed(f"{tip}^{{tree}}", since) if since else tip  # before 2.40, git cannot be told the merge base
     found = git.ask("merge-tree", "--write-tree", "--name-only", "-z", ours, commit) or ""
     names, _, remarks = found.partition("\0\0")
     tree, *conflicts = filter(None, names.split("\0"))
-    # A clean merge has no remarks. A conflict between folders is named only there.
-    return Merge(committed(tree, tip) if since else committed(tree, tip, commit), conflicts or remarks.split("\0")[1:2])
+    conflicts = conflicts or remarks.split("\0")[1:2]  # one between folders is named only in git's remarks
+    if since and conflicts:
+        tree = _without_the_removed(git, tree, tip, conflicts)
+    remark = f"{CONFLICTS}{json.dumps(conflicts)}\n" if conflicts else ""
+    return Merge(committed(tree, tip, *([] if since else [commit]), remark=remark), conflicts)
+
+
+def _without_the_removed(git: Git, tree: str, tip: str, conflicts: list[str]) -> str:
+    """Git keeps the whole of a file that one side changed and the other removed."""
+    removed = set(conflicts) - set(git.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", tip))
+    with tempfile.TemporaryDirectory() as folder:
+        index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        git("read-tree", tree, env=index)
+        removals = "".join(f"0 {'0' * len(tree)}\t{path}\0" for path in removed)
+        git("update-index", "-z", "--index-info", stdin=removals, env=index)
+        return git("write-tree", env=index)
+
+
+def untouched_conflicts(git: Git, base: str, commit: str) -> Iterator[str]:
+    """Of those that the work began with. A conflict in a binary or a deleted file leaves no markers."""
+    for entry in git.entries(
+        "log", "-z", "--no-show-signature", "--format=%H %B", f"--grep=^{CONFLICTS}", f"{base}..{commit}"
+    ):
+        changed = [f"{change.path}/" for change in diffs.changes(git, entry.partition(" ")[0], commit)]
+        with suppress(ValueError):
+            for path in json.loads(entry.rpartition(CONFLICTS)[2]):
+                if not any(each.startswith(f"{path}/") for each in changed):
+                    yield path
 
 
 def advance(site: Site, repository: Repository, branch: str, tip: str, target: str, holding: tuple[int, ...]) -> bool:

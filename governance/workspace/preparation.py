@@ -17,14 +17,15 @@ from governance.workspace.worktrees import is_litter
 
 
 def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) -> list[Path]:
-    """Copy the user's untracked files that match, unless the target has them. Return all that match, relative."""
+    """Copy the user's untracked files that match, unless the target has them. Return them, as relative paths."""
     source = repository.checkout / repository.subfolder
     matches = {match for pattern in patterns for match in source.glob(pattern)}
     found = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]) if path.is_file()]
     names = [name for name in (path.relative_to(source) for path in found) if ".git" not in name.parts]
     tracked = set(Git(source).entries("ls-files", "-z")) if names and not repository.bare else ()
+    names = [name for name in names if str(name) not in tracked]
     for name in names:
-        if str(name) not in tracked and not os.path.lexists(target / name):
+        if not os.path.lexists(target / name):
             files.put(target, name, source / name, (source / name).stat().st_mode & 0o777)
     return names
 

@@ -103,7 +103,8 @@ def _catch_up(site: Site, remote: Remote, ground: Ground, holding: tuple[int, ..
     root, git = root_of(site, ground.task_id), remote.repository.git
     for branch, theirs in remote.fetch(ground.trunk, [ground.branch, *ground.related]).items():
         ours = git.tip(branch or "")
-        if ours and branch == ground.branch and merging.contains(git, ours, theirs):
+        own = branch == (ground.continues or ground).branch
+        if ours and own and merging.contains(git, ours, theirs):
             continue
         if branch == ground.branch and (
             stale := _existing(site, root, remote.repository, ground, holding, confined=True)

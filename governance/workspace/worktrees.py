@@ -88,21 +88,25 @@ class Worktree:
                 set_aside(self.tree / path / ".git", self.root)
 
     def unsaved(self) -> set[str]:
-        return {*self.untracked(), *self.git.entries("diff-files", "-z", "--name-only", "--ignore-submodules=all")}
+        changed = self.git.entries("diff-files", "-z", "--name-only", "--ignore-submodules=all")
+        return set(self._not_furnished([*self.untracked(), *changed]))
 
     def note_artifacts(self, paths: list[str]) -> list[str]:
-        """Of these files, those that no commit holds. They are set aside when the tree is cleared away."""
-        if paths := self._not_furnished(paths):
-            saved = set(self.git.entries("ls-files", "-z"))
-            paths = [path for path in paths if path not in saved]
+        """Of these files and folders, those of which nothing is committed. They are set aside when the tree goes."""
+        if paths := [path for path in self._not_furnished(paths) if not is_litter(f"{path}/")]:
+            saved = "".join(f"\0{path}/" for path in self.git.entries("ls-files", "-z"))
+            paths = [path for path in paths if f"\0{path}/" not in saved and not self._is_empty_folder(path)]
         if paths:
             files.put(self.root, "artifacts.json", orjson.dumps(sorted({*self._uncommitted_artifacts(), *paths})))
         return paths
 
     def set_aside_uncommitted_artifacts(self) -> None:
         for path in (self.tree / name for name in self._uncommitted_artifacts()):
-            if path.resolve() == path and path.is_file():
+            if path.resolve() == path and path.exists():
                 set_aside(path, self.root)
+
+    def _is_empty_folder(self, path: str) -> bool:
+        return (self.tree / path).is_dir() and not any(names for _, _, names in os.walk(self.tree / path))
 
     def _uncommitted_artifacts(self) -> list[str]:
         record = self.root / "artifacts.json"

@@ -7,7 +7,7 @@ import posixpath
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -54,7 +54,6 @@ PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "bin", "config")
 INSTALL_SCRIPTS = {"preinstall", "install", "postinstall", "prepare"}
 INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|ruby|perl|php|tsx|bun|source|\.|exec|env|time|run|npx")
 NPM = {"npm", "yarn", "pnpm", "bun", "--run"}
-FOLDERS_TRIED = 12
 OPAQUE = object()
 
 
@@ -71,13 +70,21 @@ class Harness:
     """All that the checks' commands lead to at the base commit, through npm scripts, Makefiles and shell scripts."""
 
     def __init__(
-        self, commands: Sequence[str], folder: str, read_base: Callable[[str], str], own: Sequence[str]
+        self,
+        commands: Sequence[str],
+        folder: str,
+        paths: Sequence[str],
+        read_base: Callable[[str], str],
+        own: Sequence[str],
     ) -> None:
         self._folder, self._own, read_base = folder, _spec(tuple(own)), cache(read_base)
         self.words: set[str] = set()
         self._scripts: set[str] = set()
         self._modules: set[str] = set()
-        self._folders = [folder]  # where a command may run
+        self._entered: set[str] = set()
+        self._by_name: dict[str, list[str]] = {}
+        for path in paths:
+            self._by_name.setdefault(path.rpartition("/")[2], []).append(path)
         waiting, opened = list(commands), set[str]()
         while waiting:
             self._read(waiting.pop())
@@ -104,41 +111,42 @@ class Harness:
             return False
         if self._protected.match_file(path) or (change.status == "A" and self._shadows_a_module(path)):
             return True
-        if any(f"/{path}".endswith(f"/{script.rpartition('../')[2]}") for script in self._scripts):
+        if any(_ends_with(path, script) for script in self._scripts):
             # A test file that is run directly may grow: its old self is run against the work anyway.
             return not (is_test(path) and name.endswith((".py", ".js", ".mjs", ".cjs", ".ts")) and "run" not in name)
         if name in ("setup.py", "setup.cfg", "pyproject.toml") and before.count("pytest11") != after.count("pytest11"):
             return True
         return self._test_settings(name, before) != self._test_settings(name, after)
 
-    def _places(self, names: Collection[str]) -> set[str]:
-        """Every path in the repository that these could mean."""
-        folders = self._folders[:FOLDERS_TRIED]
-        found = {posixpath.normpath(posixpath.join(folder, name)) for folder in folders for name in names}
-        return {place for place in found if not place.startswith(("..", "/"))}
+    def _files_called(self, name: str) -> list[str]:
+        """A command may have changed folder first, so every file whose path ends so counts."""
+        return [path for path in self._by_name.get(posixpath.basename(name), ()) if _ends_with(path, name)]
+
+    def _where_commands_run(self, names: Sequence[str]) -> list[str]:
+        """These files, in the repository's top, the territory's folder, and the folders that a command enters."""
+        found = [(path, posixpath.dirname(path)) for name in names for path in self._by_name.get(name, ())]
+        return [
+            path
+            for path, folder in found
+            if (folder or ".") in (".", self._folder) or any(_ends_with(folder, each) for each in self._entered)
+        ]
 
     def _leads(self, read_base: Callable[[str], str]) -> Iterator[tuple[str, str]]:
-        shell_scripts = [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]
-        for place in sorted(self._places(shell_scripts)):
-            if text := read_base(place):
-                self._enter(posixpath.dirname(place))  # as `cd "$(dirname "$0")"` does
-                yield place, text
-        for place in self._places(OF_A_TOOL["make"][:3] if "make" in self.words else ()):
-            yield from ((f"{place} {rule}", text) for rule, text in self._recipes(read_base(place)).items())
-        for place in self._places(["package.json"] if self.words & NPM else ()):
-            if isinstance(package := _parsed(json.loads, read_base(place)), dict):
+        for name in [name for name in self._scripts if posixpath.splitext(name)[1] in ("", ".sh", ".bash")]:
+            for path in self._files_called(name):
+                self._entered.add(posixpath.dirname(path))  # as `cd "$(dirname "$0")"` does
+                yield path, read_base(path)
+        for path in self._where_commands_run(OF_A_TOOL["make"][:3] if "make" in self.words else ()):
+            yield from ((f"{path} {rule}", text) for rule, text in self._recipes(read_base(path)).items())
+        for path in self._where_commands_run(["package.json"] if self.words & NPM else ()):
+            if isinstance(package := _parsed(json.loads, read_base(path)), dict):
                 yield from (
-                    (f"{place} {name}", str(text)) for name, text in self._reached(package.get("scripts")).items()
+                    (f"{path} {name}", str(text)) for name, text in self._reached(package.get("scripts")).items()
                 )
 
-    def _enter(self, folder: str) -> None:
-        if (folder := posixpath.normpath(folder)) not in self._folders:
-            self._folders.append(folder)
-
     def _read(self, text: str) -> None:
-        for target in re.findall(r"""(?:\b(?:cd|pushd)|\s(?:-C|--prefix|--cwd|--dir))[ =]+["']?([\w./-]+)""", text):
-            for folder in sorted(self._places([target]), key=len):
-                self._enter(folder)
+        entered = re.findall(r"""(?:\b(?:cd|pushd)|\s(?:-C|--prefix|--cwd|--dir))[ =]+["']?([\w./-]+)""", text)
+        self._entered.update(map(posixpath.normpath, entered))
         self.words.update(posixpath.basename(word) for word in re.findall(r"[\w./:@-]+", text))
         # A program whose output is piped, saved or captured is the thing under test, not the judge.
         text = re.sub(r"\$\([^)]*\)|`[^`]*`|#.*", "$x", text)
@@ -202,6 +210,10 @@ class Harness:
             for section in ("dependencies", "devDependencies", "overrides", "resolutions"):
                 sources = _table(settings, section).items()  # a runner from anywhere but the registry
                 yield section, {key: at for key, at in sources if key in tools and re.search("[:/]", str(at))}
+
+
+def _ends_with(path: str, named: str) -> bool:
+    return f"/{path}".endswith(f"/{named.rpartition('../')[2]}")
 
 
 def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
