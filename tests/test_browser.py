@@ -286,3 +286,37 @@ def test_tags_and_dependencies_are_set_in_the_form_and_drawn(page, server):
     expect(page.locator("main svg a")).to_contain_text(["Dig the well", "Draw water"])
     [task] = server.get("/api/tasks?tag=chores")["results"]
     assert task["dependsOn"] == [needed]
+
+
+def test_saving_a_form_changes_only_what_was_edited(page, server, repo):
+    hidden = {"name": "exam", "command": "true", "hidden": True}
+    south, retired = server.territory("South", repo, checks=[hidden]), server.seat("WORKER")
+    handover = {"territory_id": south, "worker_binding_id": retired, "references": ["one\ntwo"]}
+    task_id = server.planned(
+        "A\ntitle", description="a\rb", handover=handover, tags=[{"name": "a", "prompt_prefix": "b\nc"}]
+    )
+    server.do("binding.retire", binding_id=retired)
+    server.do("territory.archive", territory_id=south)
+    moved = repo.rename(repo.with_name("moved"))
+    before = server.task(task_id)
+    page.goto(server.link)
+    page.goto(f"{server.url}/tasks/{task_id}/edit")
+    page.get_by_label("Acceptance criteria").fill("Mine")
+    server.do("task.update", task_id=task_id, prompt="Theirs")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#brief")).to_contain_text("Mine")
+    after = server.task(task_id)
+    assert after == before | {"acceptanceCriteria": "Mine", "prompt": "Theirs", "updatedAt": after["updatedAt"]}
+
+    page.goto(f"{server.url}/settings/territories/{south}")
+    page.locator("[name='checks.0.name']").fill("open")
+    page.get_by_label("Hide it from workers").first.uncheck()
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("status").filter(has_text="Saved.")).to_be_visible()
+    assert server.detail(task_id)["territory"]["checks"] == [{"name": "open", "command": "true", "hidden": False}]
+
+    git(moved, "switch", "-qc", "side")
+    page.get_by_label("Folder on the server").fill(str(moved))
+    page.get_by_role("button", name="Save").click()
+    eventually(lambda: server.detail(task_id)["territory"]["workspacePath"] == str(moved))
+    assert server.detail(task_id)["territory"]["branch"] == "main"

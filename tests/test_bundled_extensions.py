@@ -63,7 +63,8 @@ def test_labelled_issues_of_every_page_become_backlog_tasks_once(court, github):
     court.do("task.delete", task_id=found["Issue 3"]["taskId"])
     court.do("task.move", task_id=found["Issue 4"]["taskId"], backlog=False)
     court.do("task.update", task_id=found["Issue 5"]["taskId"], description="Mine")
-    for number in (3, 4, 5, 6):
+    court.do("task.update", task_id=found["Issue 7"]["taskId"], acceptance_criteria="Mine")
+    for number in (3, 4, 5, 6, 7):
         github.put(number, title=f"Edited {number}")
     github.sync()
     assert [title for title in tasks(court) if "Edited" in title] == ["Edited 6"]
@@ -88,6 +89,23 @@ def test_the_outcome_is_written_back_once_and_holds_none_of_the_agents_words(cou
     failed, accepted = (comment["body"] for comment in github.issues[1]["said"])
     assert ("failed" in failed, court.task(copy)["landing"]["commit"] in accepted) == (True, True)
     assert (github.issues[1]["state"], "hunter2" in accepted) == ("closed", False)
+
+
+def test_kept_work_closes_its_issue_when_it_lands_even_if_another_issue_cannot_be_taken(court, github, repo):
+    court.do("territory.update", territory_id=court.territory_id, workspace_path=str(repo), landing="branch")
+    court.use(workers.shell("touch fixed"))
+    github.put(1)
+    github.sync()
+    court.do("assign", task_id=(task_id := tasks(court)["Issue 1"]["taskId"]))
+    court.attempt(task_id)
+    court.do("review", task_id=task_id, decision="ACCEPT")
+    assert (github.sync(), github.sync(), len(github.issues[1]["said"])) == (None, None, 1)
+    court.do("task.land", task_id=task_id)
+    court.do_chores()
+    court.territory("South")
+    github.put(2)
+    assert "several territories" in github.sync()
+    assert (github.issues[1]["state"], "It landed as" in github.issues[1]["said"][1]["body"]) == ("closed", True)
 
 
 def test_each_kind_of_rate_limit_is_waited_out(court, github):
@@ -135,6 +153,16 @@ def test_a_need_is_sent_once_to_each_address_signed_and_again_only_where_it_fail
     stamp, signature = (part.partition("=")[2] for part in delivery.headers["X-Kingdom-Signature"].split(","))
     assert signature == hmac.new(b"s3cret", f"{stamp}.".encode() + delivery.raw, hashlib.sha256).hexdigest()
     assert [(need["kind"], need["taskId"]) for need in json.loads(delivery.raw)["needs"]] == [("review", task_id)]
+
+
+def test_a_need_that_comes_back_is_sent_again(court):
+    with Recorder() as hook:
+        poll = switched_on(court, "notifications", webhook=hook.url, signing_secret="s")
+        task_id = court.assigned(permission="danger-full-access")
+        for step in (poll, lambda: court.confirm(task_id), lambda: court.do("task.update", task_id=task_id, title="B")):
+            step()
+            assert (poll(), poll()) == (None, None)
+    assert len(hook.requests) == 2
 
 
 @override_settings(TIME_ZONE="UTC")

@@ -365,3 +365,24 @@ def test_the_browser_offers_previews_and_imports(page, make_server, tmp_path):
         page.locator("#upload button").click()
         expect(page.locator("#pane")).to_contain_text(outcome)
     assert server.request("POST", "/settings/import/upload", "x", {})[0] == 401
+
+
+def test_a_territory_with_nothing_to_do_arrives_without_autopilot_too(court, wipe, tmp_path):
+    court.do("territory.update", territory_id=court.territory_id, autopilot={"accept": True})
+    (tmp_path / "export").write_bytes(exported())
+    wipe()
+    imported(tmp_path / "export")
+    assert court.get("/api/territories")["results"][0]["autopilot"] is None
+
+
+def test_an_imported_task_waits_for_its_dependency_as_that_stands_here(court, wipe, tmp_path):
+    there, here = court.in_review(), court.in_review()
+    (tmp_path / "first").write_bytes(exported())
+    court.do("review", task_id=there, decision="ACCEPT")
+    waiting = [court.planned(depends_on=[needed]) for needed in (there, here)]
+    (tmp_path / "second").write_bytes(exported())
+    wipe()
+    imported(tmp_path / "first")
+    court.do("review", task_id=here, decision="ACCEPT")
+    imported(tmp_path / "second")
+    assert [court.task(task_id)["awaitsDependencies"] for task_id in waiting] == [True, False]

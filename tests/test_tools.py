@@ -101,6 +101,15 @@ def test_the_board_tools_speak_the_boards_words(court):
     assert court.tool("task_board_manage", taskId=nightly["id"], action="delete")["taskId"] == nightly["id"]
 
 
+def test_a_board_tool_changes_what_really_holds_whatever_the_handover_said(court):
+    task_id = court.planned(handover={"permission": "danger-full-access", "territory_id": court.territory_id})
+    assert court.tool("task_board_get", taskId=task_id)["task"]["permission"] == "danger-full-access"
+    court.do("task.update", task_id=task_id, territory_id=(south := court.territory("South")))
+    court.tool("task_board_update", taskId=task_id, permission="read-only", mode="Worker")
+    detail = court.detail(task_id)
+    assert (detail["permission"]["level"], detail["task"]["territoryId"]) == ("read-only", south)
+
+
 def test_a_result_is_bounded_and_says_so(court):
     task_id = court.planned("字" * 500, description="x" * 100_000, prompt="字" * 100_000)
     for _ in range(60):

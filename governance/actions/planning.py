@@ -138,6 +138,8 @@ def update(entry: Entry, /, *, task_id: str, territory_id: str | None = None, **
     territory_id = _handed_over(entry, {"handover": changes.get("handover", {})}, territory_id)
     if territory_id and territory_id != task.territory_id:
         changes["territory"] = _territory(territory_id)
+        if "territory_id" in task.handover:
+            changes.setdefault("handover", task.handover | {"territory_id": territory_id})
     if not (changes := task.differences(changes)):
         return Receipt("The task is unchanged.", task)
     if task.archived_at:

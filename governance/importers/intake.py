@@ -20,7 +20,7 @@ from governance.importers import dsh_kingdom, export, task_board
 from governance.importers.merge import Merge
 from governance.importers.quieting import quieten
 from governance.importers.source import Report, Source, unfit
-from governance.models import Event, Kingdom
+from governance.models import Event, Kingdom, Territory
 from governance.rules.callers import Caller
 from governance.rules.errors import Code, Refusal
 from governance.rules.events import EventType
@@ -77,7 +77,7 @@ def bring_in(
             report.format, is_a_new_home = source.format, not Kingdom.objects.exists()
             if is_a_new_home and not source.has_a_kingdom:
                 kingdom.found(settings.KINGDOM_NAME, settings.KINGDOM_OWNER, court=installed())
-            first_seq = Event.objects.revision() + 1
+            first_seq, earlier = Event.objects.revision() + 1, [each.pk for each in Territory.objects.oldest_first()]
             with guards.lifted(), Merge(report) as merge:
                 for number, (model, row) in enumerate(source.rows):
                     merge.add(model, row)
@@ -86,7 +86,7 @@ def bring_in(
             if breach := next(audit.breaches(), None):
                 raise unfit(f"The file breaks a rule of the ledger. {breach}")
             if report.added:
-                quieten(entry, first_seq, report, is_a_new_home=is_a_new_home)
+                quieten(entry, first_seq, report, earlier_territories=earlier, is_a_new_home=is_a_new_home)
                 facts = {"format": source.format, "first_seq": first_seq, "added": dict(report.added)}
                 entry.log(EventType.IMPORT_COMPLETED, entry.acting(Role.OWNER), Kingdom.objects.get(), **facts)
             transaction.set_rollback(dry_run)

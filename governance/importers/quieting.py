@@ -15,7 +15,9 @@ from governance.rules.states import FINAL, Landing
 LEFT_BEHIND = Interrupted(RECLAIMED, "It was under way when it was imported.")
 
 
-def quieten(entry: Entry, first_seq: int, report: Report, *, is_a_new_home: bool) -> None:
+def quieten(
+    entry: Entry, first_seq: int, report: Report, *, earlier_territories: list[str], is_a_new_home: bool
+) -> None:
     arrived = Task.objects.filter(created_seq__gte=first_seq)
     live = Execution.objects.live().filter(task__created_seq__gte=first_seq)
     for execution in map(Execution.objects.require, list(live.values_list("pk", flat=True))):
@@ -29,7 +31,14 @@ def quieten(entry: Entry, first_seq: int, report: Report, *, is_a_new_home: bool
     for task_id in list(arrived.filter(restless).values_list("pk", flat=True)):
         _rest(entry, Task.objects.require(task_id), report)
 
-    for territory in Territory.objects.filter(pk__in=arrived.exclude(status__in=FINAL).values("territory")):
+    unfinished = arrived.exclude(status__in=FINAL)
+    for task_id in list(unfinished.exclude(dependencies=None).values_list("pk", flat=True)):
+        task = Task.objects.require(task_id)
+        dependencies.rewire(entry, task, task.depends_on)  # what it needs may stand otherwise here
+
+    for territory in Territory.objects.filter(
+        Q(pk__in=unfinished.values("territory")) | ~Q(pk__in=earlier_territories)
+    ):
         if territory.autopilot is not None:
             entry.log(EventType.TERRITORY_UPDATED, None, territory, name=territory.name, changed=["autopilot"])
             report.note("Autopilot is switched off in these territories.", f"{territory}: {territory.autopilot}")

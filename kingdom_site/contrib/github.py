@@ -55,8 +55,10 @@ class GitHubIssues(Extension):
     def poll(self) -> None:
         if not re.fullmatch(r"[\w-]+/[\w.-]+", self.host.settings["repository"], re.ASCII):
             raise ValueError("Give the repository as owner/name.")
-        self._take_issues()
-        self._write_back()
+        try:
+            self._take_issues()
+        finally:  # an issue that cannot be taken in holds up no other's outcome
+            self._write_back()
         self.host.publish(repository=self.host.settings["repository"], linked=len(self._links()))
 
     @action("CHANCELLOR")
@@ -103,7 +105,9 @@ class GitHubIssues(Extension):
     def _follow_an_edit(self, task_id: str, digest: str | None, content: Json) -> None:
         """Only while nobody here has edited the task, or taken it out of the backlog to be run as it stands."""
         task = self.host.tasks.get(task_id) if digest != _digest(content) else None
-        if task and task["backlog"] and "task.move" in task["moreActions"] and digest == _digest(task):
+        if not task or task["acceptanceCriteria"] or task["prompt"] or digest != _digest(task):
+            return
+        if task["backlog"] and "task.move" in task["moreActions"]:
             self.host.tasks.patch(task_id, **content)
             self.host.write(task_id, digest=_digest(content))
 
@@ -120,17 +124,22 @@ class GitHubIssues(Extension):
             task = self.host.tasks.get(task_id)
             landing = task and task["landing"] and task["landing"]["state"]
             if task and task["status"] in ("DONE", "FAILED") and landing not in ("pending", "blocked"):
+                if landing == "kept" and link.get("toldAsKept"):
+                    continue
                 if task["importedAs"] != task["status"]:
                     self._report(task, int(link["issueNumber"]))
                     written += 1
-                self.host.write(task_id, settled=True)
+                self.host.write(task_id, **{"toldAsKept" if landing == "kept" else "settled": True})  # it may yet land
             if written == WRITES_IN_A_ROUND:
                 return
 
     def _report(self, task: Json, number: int) -> None:
         """Only the host's own facts go out: an agent's words might hold a secret, and an issue may be public."""
-        mark, text = f"<!-- kingdom:{task['taskId']} -->", "Kingdom's attempt at this failed."
         commit = task["landing"] and task["landing"]["commit"]
+        mark, text = (
+            f"<!-- kingdom:{task['taskId']}{' landed' if commit else ''} -->",
+            "Kingdom's attempt at this failed.",
+        )
         if task["status"] == "DONE":
             text = f"Kingdom accepted work on this. Its evidence was: {task['latestClaim']['evidence']['verdict']}."
             text += f" It landed as {commit}." if commit else ""

@@ -112,11 +112,14 @@ class Notifications(Extension):
     def _serve(self, key: str, send: Send, needs: list[Json], digest: Json | None) -> None:
         """What a destination has had is remembered only once it has taken it."""
         had = self.host.memory.get(key, {"needs": [], "day": None})
+        if not self._seen.issuperset(had["needs"]):  # so that a need which comes back is told again
+            had["needs"] = sorted(self._seen.intersection(had["needs"]))
+            self.host.remember(**{key: had})
         if new := [need for need in needs if need["key"] not in had["needs"]]:
             send(
                 {"event": "needs", "title": f"Kingdom needs you ({len(new)})", "text": self._listed(new), "needs": new}
             )
-            had["needs"] = sorted((self._seen & set(had["needs"])) | {need["key"] for need in new})
+            had["needs"] = sorted([*had["needs"], *(need["key"] for need in new)])
             self.host.remember(**{key: had})
         if digest and had["day"] != digest["day"]:
             send(digest)

@@ -10,6 +10,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
+from governance.rules.permissions import fingerprint
 from stage.views import schedules, sentences, vocabulary
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 register = template.Library()
 register.filter("sentence", lambda text: sentences.translated(text or ""))
+register.filter("fingerprint", fingerprint)
 register.filter("shell", shlex.join)
 register.filter("in_words", schedules.in_words)
 

@@ -35,7 +35,7 @@ MANAGED = {
     **{name: (f"task.{name}", {}) for name in ("archive", "restore", "delete", "settle")},
 }
 CODES = {Code.TASK_NOT_FOUND: "task-not-found", Code.PERMISSION_UNCONFIRMED: "confirmation-required"}
-AS_THEY_ARE = ("title", "createdAt", "updatedAt", "permission", "model", "tags", "schedule", "archivedAt", "landing")
+AS_THEY_ARE = ("title", "createdAt", "updatedAt", "model", "tags", "schedule", "archivedAt", "landing")
 SHOWN = 10
 
 
@@ -121,6 +121,7 @@ def _summary(task: Task) -> Shape:
             "description": (task.description or "")[:200],
             **{key: whole[key] for key in AS_THEY_ARE},
             **{key: True for key in ("reuseSession", "teamRun") if whole[key]},
+            "permission": task.pinned_permission,
             "goalRun": None if task.goal_run else False,
             "workspaceId": task.territory_id,
             "mode": task.handover.get("worker_binding_id") or task.worker_id,
@@ -192,12 +193,13 @@ def _get(caller: Caller, task_id: str) -> Shape:
 
 
 def _pinning(fields: Shape, handover: Shape) -> Shape:
-    """A mode is a Worker's id or name. As a pin it needs no Supervisor."""
+    """A mode is a Worker's id or name. As a pin it needs no Supervisor. These tools' words replace a handover's."""
+    kept = {key: value for key, value in handover.items() if key not in fields}
     if "mode" in fields:
         mode = fields.pop("mode")
         named = [seat.pk for seat in Binding.objects.seated(Role.WORKER) if seat.role_name == mode]
-        fields["handover"] = handover | {"worker_binding_id": named[0] if len(named) == 1 else mode}
-    return fields
+        kept["worker_binding_id"] = named[0] if len(named) == 1 else mode
+    return fields if kept == handover else fields | {"handover": kept}
 
 
 def _create(caller: Caller, schedule: Shape | None = None, **fields: Any) -> Shape:

@@ -1,6 +1,5 @@
 """Forms and drags post to the same commands as the API."""
 
-from contextlib import suppress
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
@@ -35,8 +34,7 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
         raise Http404
     form = request.POST
     try:
-        body = body_from(form, COMMANDS[name].body)
-        _keep_hidden_commands(body)
+        body = body_from(_with_hidden_commands(form), COMMANDS[name].body)
         if name == "review":
             body["reason"] = _with_comments(body.get("reason", ""), form)
         receipt = _run(request, name, **body)
@@ -57,25 +55,21 @@ def perform(request: HttpRequest, name: str) -> HttpResponse:
     return trigger_client_event(render(request, "parts/saved.html", {"secret": receipt.secret}), "done")
 
 
-def _keep_hidden_commands(body: dict[str, Any]) -> None:
+def _with_hidden_commands(form: QueryDict) -> QueryDict:
     """No page shows a hidden check's command, so its field comes back empty when it is not to change."""
-    if not body.get("checks"):
-        return
+    if not (rows := [key.removesuffix("was") for key in form if key.endswith(".was")]):
+        return form
     owner = (
-        Task.objects.filter(pk=storable(body["task_id"]))
-        if "task_id" in body
-        else Territory.objects.filter(pk=storable(body.get("territory_id", "")))
+        Task.objects.filter(pk=storable(form.get("task_id", "")))
+        if "task_id" in form
+        else Territory.objects.filter(pk=storable(form.get("territory_id", "")))
     )
-    stored = {
-        check["name"]: check
-        for checks in owner.values_list("checks", flat=True)
-        for check in checks
-        if check.get("hidden")
-    }
-    for check in body["checks"]:
-        if check.get("hidden") and not check.get("command", "").strip():
-            with suppress(KeyError):
-                check["command"] = stored[check["name"]]["command"]
+    stored = {check["name"]: check["command"] for checks in owner.values_list("checks", flat=True) for check in checks}
+    filled = form.copy()
+    for row in rows:
+        if not form.get(f"{row}command", "").strip():
+            filled[f"{row}command"] = stored.get(form[f"{row}was"], "")
+    return filled
 
 
 def _with_comments(reason: str, form: QueryDict) -> str:

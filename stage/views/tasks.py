@@ -1,7 +1,7 @@
 """A task's page, its form, and the review desk."""
 
 from django.conf import settings
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
@@ -91,8 +91,14 @@ def _runs(claim_id: str | None) -> QuerySet[CheckRun]:
 def _form(task: Task) -> Context:
     return {
         "task": task,
-        "territories": Territory.objects.filter(status=TerritoryStatus.ACTIVE).order_by("created_seq"),
-        "workers": Binding.objects.seated(Role.WORKER),
+        "territories": [
+            each
+            for each in Territory.objects.oldest_first()
+            if each.status == TerritoryStatus.ACTIVE or each.pk == task.territory_id
+        ],
+        "workers": Binding.objects.filter(
+            Q(role_type=Role.WORKER, retired_at=None) | Q(pk=task.handover.get("worker_binding_id"))
+        ).order_by("created_seq"),
         "permissions": list(Permission),
         "needs": Task.objects.filter(pk__in=task.depends_on).order_by("created_seq"),
         "default_limits": PER_EXECUTION,

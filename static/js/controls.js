@@ -23,6 +23,18 @@ on("htmx:after:swap", "form", (form) => {
   said.data = field.labels[0].querySelector("span").textContent + said.data.slice(name.length);
   field.focus();
 });
+// An edit sends only the fields that were changed. A form cannot hold every value exactly, and may be out of date.
+// The fields that `data-edits` names go together.
+on("htmx:config:request", "form[data-edits]", (form, { detail }) => {
+  const asDrawn = form.cloneNode(true);
+  asDrawn.reset();
+  const [before, now] = [asDrawn, form].map((each) => [...new FormData(each)]);
+  const group = (name) => (form.dataset.edits.split(" ").includes(name) ? form.dataset.edits : name.split(".")[0]);
+  const values = (pairs, name) => JSON.stringify(pairs.filter(([key]) => group(key) === group(name)));
+  const shown = new Set([...form.elements].filter((field) => field.type !== "hidden").map((field) => group(field.name)));
+  for (const [name] of now) if (shown.has(group(name)) && values(before, name) === values(now, name)) detail.ctx.request.body.delete(name);
+});
+on("done", "form[data-edits]", (form) => delete form.dataset.edits); // what was drawn is no longer what is stored
 on("click", ".toast", (toast) => toast.replaceChildren());
 
 on("click", "[data-fills]", (button) => {
