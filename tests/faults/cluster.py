@@ -88,9 +88,11 @@ class Cluster(ExitStack):
         return runner
 
     def insist(self, name, /, **body):
-        """Send a command until Kingdom answers it, as a careful client would."""
+        """Send a command until Kingdom answers it, as a careful client would. Some answers are taken as lost."""
         headers = self.server.headers() | {"Idempotency-Key": uuid.uuid4().hex}
         reply = self._until_answered("POST", f"/api/commands/{name}", json.dumps(body), headers)
+        if reply["ok"] and headers["Idempotency-Key"].startswith("0"):
+            reply = self._until_answered("POST", f"/api/commands/{name}", json.dumps(body), headers)
         self.acknowledged += [(event["seq"], event["eventId"]) for event in reply["emittedEvents"]]
         return reply
 
