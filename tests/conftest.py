@@ -63,6 +63,7 @@ def pytest_collection_modifyitems(items):
         return item.get_closest_marker("anywhere" if ON_POSTGRES else "postgres")
 
     items[:] = [item for item in items if not is_left_out(item)]
+    items.sort(key=lambda item: (item.path, "browser" in item.fixturenames))  # Django will not run beside its loop
 
 
 @pytest.fixture(scope="session")
