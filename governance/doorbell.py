@@ -55,6 +55,14 @@ class DoorbellHuey(Huey):
         """No message is ever sent for later."""
         return []
 
+    def is_revoked(self, task: Any, timestamp: Any = None, peek: bool = True) -> bool:
+        """No message is ever revoked, so one that has been taken needs the storage no more."""
+        return False
+
+    def delete(self, key: str) -> bool:
+        """After each task, Huey would clear its mark of revocation."""
+        return False
+
     def is_backed_up(self) -> bool:
         try:
             return bool(self.pending_count())

@@ -15,11 +15,13 @@ from django.utils import timezone
 from huey.contrib.djhuey import HUEY
 
 from governance.actions import reports
+from governance.doorbell import DoorbellHuey
 from governance.runtime import endurance
 from governance.runtime.runner import Runner
 from tests.support import workers
 from tests.support.machine import eventually, processes_with
 from tests.support.repos import git
+from tests.support.services import free_port
 
 
 @pytest.fixture
@@ -151,3 +153,10 @@ def test_an_attempt_outlives_a_loss_of_the_database_at_any_of_its_statements(bar
         if next(statements) <= unlucky:
             break
     assert unlucky > 20
+
+
+@pytest.mark.anywhere
+def test_a_message_that_was_taken_is_seen_through_although_its_queue_is_gone():
+    huey, done = DoorbellHuey("lost", url=f"redis://127.0.0.1:{free_port()}", results=False), []
+    huey.execute(huey.task(name="note")(lambda: done.append(True)).s())
+    assert done
