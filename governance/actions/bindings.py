@@ -1,6 +1,7 @@
 from itertools import count
 from typing import Any
 
+from governance.actions import holds
 from governance.actions.entry import Entry, Receipt, action
 from governance.bells import Bell
 from governance.models import Binding, Execution, Task
@@ -63,6 +64,5 @@ def retire(entry: Entry, *, binding_id: str) -> Receipt:
     entry.log(EventType.ROLE_RETIRED, entry.acting(Role.OWNER), binding, role_name=binding.role_name)
     Binding.objects.amend(binding, retired_at=entry.now)
     for task in Task.objects.awaiting_release_of(binding):
-        event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=f"{binding} is retired.")
-        Task.objects.amend(task, event, awaits_release=False)
+        holds.call_off_restart(entry, task, f"{binding} is retired.")
     return Receipt(f"{binding} is retired.", binding=binding)

@@ -30,6 +30,10 @@ def put_on_hold(entry: Entry, execution: Execution, cause: str) -> None:
     Task.objects.amend(execution.task, event, awaits_release=again)
 
 
+def call_off_restart(entry: Entry, task: Task, reason: str) -> None:
+    Task.objects.amend(task, entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=reason), awaits_release=False)
+
+
 def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
     entry.log(EventType.WORKER_RELEASED, by, worker)
     Binding.objects.amend(worker, held_until=None, hold_reason=None)
@@ -42,8 +46,7 @@ def _lift(entry: Entry, worker: Binding, by: Binding | None) -> None:
             with entry.tentatively():
                 Run(entry, task, entry.acting(Role.SUPERVISOR, task.territory), last.retry_no + 1).start()
         except Refusal as refusal:
-            event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=refusal.message)
-            Task.objects.amend(Task.objects.require(task.pk), event, awaits_release=False)
+            call_off_restart(entry, Task.objects.require(task.pk), refusal.message)
 
 
 @action(Role.SUPERVISOR)

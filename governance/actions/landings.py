@@ -54,7 +54,7 @@ def landed(task_id: str, commit: str) -> None:
             Task.objects.set_landing(task, event, Landing.LANDED, commit=commit)
             dependencies.follow(entry, task)
             dependencies.take_over(entry, dict.fromkeys(task.follow_ups.exclude(landing=Landing.LANDED), task))
-            task = task.follow_up_of and Task.objects.with_deleted().get(pk=task.follow_up_of.pk)
+            task = Task.objects.with_deleted().get(pk=task.follow_up_of_id) if task.follow_up_of_id else None
 
 
 def blocked(task_id: str, reason: str, merged: Results) -> None:

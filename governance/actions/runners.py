@@ -41,7 +41,7 @@ def lease_chore(runner: str, mark: str) -> bool:
 @action(Role.OWNER)
 def drain(entry: Entry, *, runner_id: str, draining: bool = True) -> Receipt:
     """A draining runner finishes what it holds, and takes no more."""
-    if not (record := RunnerRecord.objects.filter(pk=runner_id).first()):
+    if not (record := RunnerRecord.objects.find(runner_id)):
         raise Refusal(Code.RUNNER_NOT_FOUND, f"There is no runner {runner_id}.")
     RunnerRecord.objects.filter(pk=runner_id).update(draining=draining)
     entry.log(EventType.RUNNER_DRAINED, entry.acting(Role.OWNER), record, name=record.name, draining=draining)

@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from governance.actions import dependencies, reports, runs
+from governance.actions import dependencies, holds, reports, runs
 from governance.actions.entry import Entry
 from governance.importers.source import Report
 from governance.models import Binding, Evidence, Execution, Extension, Task, Territory
@@ -63,8 +63,7 @@ def _rest(entry: Entry, task: Task, report: Report) -> None:
         Task.objects.amend(task, entry.log(EventType.PERMISSION_REARMED, None, task), confirmed=None)
         report.note("These tasks' permissions must be confirmed again.", task)
     if task.awaits_release:
-        event = entry.log(EventType.TASK_NOT_RESTARTED, None, task, reason=LEFT_BEHIND.detail)
-        Task.objects.amend(task, event, awaits_release=False)
+        holds.call_off_restart(entry, task, LEFT_BEHIND.detail)
         report.note("These tasks were under way. Start them again.", task)
     if task.landing == Landing.PENDING:
         event = entry.log(EventType.LANDING_BLOCKED, None, task, reason=LEFT_BEHIND.detail)

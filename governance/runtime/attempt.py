@@ -110,8 +110,10 @@ class Attempt(Duty):
                 return [*changed, *history.git.entries("ls-files", "-z")]
 
             missing = list(artifacts.missing(ending.artifacts, workspace.tree, workspace.folder, known))
-            named = artifacts.paths_named(ending.artifacts, workspace.tree, workspace.folder)
-            uncommitted = workspace.worktree.note_artifacts(named) if workspace.worktree else []
+            uncommitted: list[str] = []
+            if workspace.worktree:
+                named = artifacts.paths_named(ending.artifacts, workspace.tree, workspace.folder)
+                uncommitted = workspace.worktree.note_artifacts(named)
             return replace(report, commit=commit, changed=changed, missing=missing, uncommitted=uncommitted)
 
     def _has_begun_in(self, workspace: Workspace) -> bool:

@@ -57,7 +57,7 @@ def _examine(ground: ProvingGround, task: Task, claim: Claim) -> Findings:
         return "".join(diffs.texts(git, [f"{base}:{path}"]).values())
 
     commands, folder = [check.command for check in claimed], str(ground.repository.subfolder)
-    paths = git.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", base)
+    paths = git.paths_in(base)
     harness = Harness(commands, folder, paths, read_base, task.territory.protected_paths)
     findings.uncommitted = [path for path in claim.evidence.uncommitted if not harness.exempts(path)]
     if task.claims.exclude(base_commit=base).exists():

@@ -102,10 +102,9 @@ class ProvingGround:
         root, repository = self._folder / str(next(self._numbers)), self.repository
         tree, cache = root / "tree", self._site.home / "caches" / f"checks-{self._task.territory_id}"
         check_out(self._site, repository, commit, tree, overlay, confined=self._confined)
-        folder, source = subfolder(tree, repository), repository.checkout / repository.subfolder
+        folder = subfolder(tree, repository)
         if carrying:
-            carried = preparation.copy_carried(repository, folder, self._task.territory.carry)
-            self.masks.hide(preparation.carried_secrets(source, carried))
+            self.masks.hide(preparation.copy_carried(repository, folder, self._task.territory.carry).secrets)
         if not trusted:
             with suppress(OSError):  # a partial copy is only a colder cache
                 shutil.copytree(cache, root / "cache", symlinks=True)

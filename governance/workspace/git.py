@@ -46,6 +46,9 @@ class Git:
         """The NUL-terminated entries of a command run with -z."""
         return self(*args).split("\0")[:-1]
 
+    def paths_in(self, commit: str) -> list[str]:
+        return self.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)
+
     def commit_of(self, name: str) -> str | None:
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
 

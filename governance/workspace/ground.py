@@ -78,9 +78,9 @@ class Joiner(NamedTuple):
         message = f"Begin from the work of another task\n\nKingdom-Task: {self.task_id}\n"
         if self.holds(start, piece.commit):
             return merging.Merge(start, [])
-        if self.holds(start, piece.began) and self.holds(piece.commit, start):
-            return merging.Merge(piece.commit, [])
         since = None if self.holds(start, piece.began) else piece.began
+        if since is None and self.holds(piece.commit, start):
+            return merging.Merge(piece.commit, [])
         return merging.merge(self.site, self.repository, start, piece.commit, message, since=since)
 
     def underlay(self, base: str, piece: Piece) -> str:

@@ -50,7 +50,7 @@ def merge(
 
 def _without_the_removed(git: Git, tree: str, tip: str, conflicts: list[str]) -> str:
     """Git keeps the whole of a file that one side changed and the other removed."""
-    removed = set(conflicts) - set(git.entries("ls-tree", "-r", "-z", "--name-only", "--full-tree", tip))
+    removed = set(conflicts) - set(git.paths_in(tip))
     with tempfile.TemporaryDirectory() as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
         git("read-tree", tree, env=index)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from governance.rules.claims import Interrupted
 from governance.rules.text import excerpt
@@ -16,8 +17,13 @@ from governance.workspace.workspaces import Workspace
 from governance.workspace.worktrees import is_litter
 
 
-def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) -> list[Path]:
-    """Copy the user's untracked files that match, unless the target has them. Return them, as relative paths."""
+class Carried(NamedTuple):
+    names: list[Path]  # relative to the territory's folder
+    secrets: list[str]
+
+
+def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) -> Carried:
+    """Copy the user's untracked files that match, unless the target has them."""
     source = repository.checkout / repository.subfolder
     matches = {match for pattern in patterns for match in source.glob(pattern)}
     found = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]) if path.is_file()]
@@ -27,10 +33,10 @@ def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) 
     for name in names:
         if not os.path.lexists(target / name):
             files.put(target, name, source / name, (source / name).stat().st_mode & 0o777)
-    return names
+    return Carried(names, list(_secrets(source, names)))
 
 
-def carried_secrets(source: Path, names: list[Path]) -> Iterator[str]:
+def _secrets(source: Path, names: list[Path]) -> Iterator[str]:
     for name in names:
         if ".env" in name.name:
             yield from secrets_in(assignments(source / name))
@@ -40,10 +46,9 @@ def carry(workspace: Workspace, patterns: Sequence[str]) -> list[str]:
     """Carry files into a worktree, never to be committed. Return the secrets that they hold."""
     if not (patterns and (worktree := workspace.worktree)):
         return []
-    source = worktree.repository.checkout / worktree.repository.subfolder
-    names = copy_carried(worktree.repository, workspace.folder, patterns)
+    names, secrets = copy_carried(worktree.repository, workspace.folder, patterns)
     worktree.note_furnished((str(worktree.repository.subfolder / name) for name in names), secret=True)
-    return list(carried_secrets(source, names))
+    return secrets
 
 
 def set_up_once(workspace: Workspace, cell: Cell, command: str, show: Callable[[bytes], None]) -> None:

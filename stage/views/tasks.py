@@ -1,5 +1,7 @@
 """A task's page, its form, and the review desk."""
 
+from collections.abc import Sequence
+
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -56,7 +58,7 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         "conversation": reads.messages_of(watched).reverse()[:MESSAGES] if watched and watched.team_name else None,
         "copies": [*task.reruns.all()[:SHOWN], *task.follow_ups.all()[:SHOWN]],
         "workers": workers,
-        "its_worker": gate.worker_of(task) or next((seat for seat in workers if not trouble_of(seat)), None),
+        "its_worker": _preselected(task, workers) if len(workers) > 1 else None,
         "lacks_a_worker": task.schedule and gate.lacks_a_worker(task),
         "grant": grant,
         "to_confirm": list(zip(grant.covered, grant.workers, map(gate.model_of, grant.covered), strict=True))
@@ -67,6 +69,10 @@ def task_page(request: HttpRequest, task_id: str) -> Context:
         else None,
         "stale_in": ACTIVITY_MS if task.live_execution else None,
     }
+
+
+def _preselected(task: Task, workers: Sequence[Binding]) -> Binding | None:
+    return gate.worker_of(task) or next((seat for seat in workers if not trouble_of(seat)), None)
 
 
 def _lacks_a_runner(task: Task) -> bool:
