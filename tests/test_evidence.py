@@ -125,6 +125,15 @@ def test_the_base_is_checked_once_and_a_workers_code_cannot_write_the_cache(cour
         assert {run["stage"]: run["output"] for run in runs} == {"base": "x\n", "claimed": "xx\n"}
 
 
+def test_an_env_file_named_in_carry_is_masked_even_if_it_is_tracked(court, repo):
+    commit(repo, {".env": "API_KEY=hunter2-hunter2\n"})
+    settle(court, carry=[".env"], checks=[{"name": "env", "command": "cat .env"}])
+    court.use(workers.shell("cat .env; touch made"))
+    court.evidence(task_id := court.assigned())
+    for shown in (str(court.transcript(task_id)), str(court.get(f"/api/tasks/{task_id}/checks"))):
+        assert ("API_KEY=[secret]" in shown, "hunter2" in shown) == (True, False)
+
+
 def test_a_check_gets_carried_files_and_is_confined(court, repo):
     write(repo, {".env": "API_KEY=hunter2-hunter2\n"})
     settle(court, carry=[".env"], checks=[{"name": "env", "command": f"cat .env && ! touch {repo}/.git/planted"}])

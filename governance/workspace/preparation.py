@@ -19,7 +19,7 @@ from governance.workspace.worktrees import is_litter
 
 class Carried(NamedTuple):
     names: list[Path]  # relative to the territory's folder
-    secrets: list[str]
+    secrets: list[str]  # of tracked matches too, which the tree has from git
 
 
 def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) -> Carried:
@@ -29,11 +29,11 @@ def copy_carried(repository: Repository, target: Path, patterns: Sequence[str]) 
     found = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match]) if path.is_file()]
     names = [name for name in (path.relative_to(source) for path in found) if ".git" not in name.parts]
     tracked = set(Git(source).entries("ls-files", "-z")) if names and not repository.bare else ()
-    names = [name for name in names if str(name) not in tracked]
-    for name in names:
+    untracked = [name for name in names if str(name) not in tracked]
+    for name in untracked:
         if not os.path.lexists(target / name):
             files.put(target, name, source / name, (source / name).stat().st_mode & 0o777)
-    return Carried(names, list(_secrets(source, names)))
+    return Carried(untracked, list(_secrets(source, names)))
 
 
 def _secrets(source: Path, names: list[Path]) -> Iterator[str]:
